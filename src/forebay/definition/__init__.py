@@ -1,0 +1,1 @@
+"""The project file: frozen models and their loader."""

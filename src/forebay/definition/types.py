@@ -1,0 +1,46 @@
+"""Type names, and which types hold each other's values.
+
+A contract uses `string integer float decimal(p,s) boolean date timestamp binary`. Typed sources
+also bring `int8 int16 int32 float32`, `null` for a column with no type yet, and nested types,
+whose name is their Delta type as JSON text.
+"""
+
+import re
+
+CONTRACT_TYPES = ("string", "integer", "float", "boolean", "date", "timestamp", "binary")
+MOST_DIGITS = 38
+INTEGER_DIGITS = {"int8": 3, "int16": 5, "int32": 10, "integer": 19}
+FLOATS = ("float32", "float")
+
+_DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
+
+
+def decimal_size(type_name: str) -> tuple[int, int] | None:
+    """The precision and scale of a decimal type; None for any other type."""
+    found = _DECIMAL.fullmatch(type_name)
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def is_nested(type_name: str) -> bool:
+    return type_name.startswith("{")
+
+
+def widest(one: str, other: str) -> str | None:
+    """The narrowest type that holds every value of both, if there is one."""
+    if one == other or other == "null":
+        return one
+    if one == "null":
+        return other
+    both = {one, other}
+    if both <= INTEGER_DIGITS.keys():
+        return max(both, key=INTEGER_DIGITS.__getitem__)
+    if both <= {*FLOATS, "int8", "int16", "int32"}:
+        return "float"
+    sizes = [
+        (INTEGER_DIGITS[name], 0) if name in INTEGER_DIGITS else decimal_size(name) for name in both
+    ]
+    if sizes[0] is None or sizes[1] is None:
+        return None
+    scale = max(sizes[0][1], sizes[1][1])
+    precision = scale + max(sizes[0][0] - sizes[0][1], sizes[1][0] - sizes[1][1])
+    return f"decimal({precision},{scale})" if precision <= MOST_DIGITS else None

@@ -1,0 +1,1 @@
+"""Looking at files and tables that have no feed yet."""

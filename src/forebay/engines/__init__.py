@@ -1,0 +1,1 @@
+"""Ways to run tasks and bring their rows together."""

@@ -1,0 +1,1 @@
+"""Zones, the ledger and the Delta table."""

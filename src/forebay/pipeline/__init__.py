@@ -1,0 +1,1 @@
+"""The order of steps: find, land, judge, load, verify, publish."""

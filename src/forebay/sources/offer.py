@@ -1,0 +1,63 @@
+"""What a source has for a run, and what it may ask of the ledger to decide that."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from forebay.delivery import Delivery
+
+
+@dataclass(frozen=True)
+class Request:
+    """The dates that a run asks for, as UTC instants, both included."""
+
+    first: datetime | None = None
+    last: datetime | None = None
+    single: bool = False
+    """True for `--date`: `first` and `last` are then the same."""
+    refresh: bool = False
+    rescan: bool = False
+    waits: bool = True
+    """False for `plan`, which looks once."""
+
+    def covers(self, date: datetime) -> bool:
+        return (self.first or date) <= date <= (self.last or date)
+
+
+class Fetched(NamedTuple):
+    digest: str
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A file or an extract that could become a delivery."""
+
+    name: str
+    date: datetime | None
+    """None when it is undated."""
+    mark: str | None
+    """Equal marks under one name mean equal bytes. None: it must be fetched to tell."""
+    fetch: Callable[[Path], Fetched | None]
+    """Copies it to a new local file, and digests the copy. None: it changed meanwhile.
+
+    Called from several threads at once.
+    """
+    extract: bool = False
+    """It is Parquet made from a database's rows."""
+
+
+class Known(Protocol):
+    """The ledger's memory of one feed."""
+
+    def marks(self) -> Mapping[str, str]:
+        """Each name's mark when it was last fetched."""
+
+    def versions(self, name: str) -> list[Delivery]:
+        """Every delivery of a name, in the order of arrival."""
+
+    def local_copy(self, delivery: Delivery) -> Path:
+        """A delivery's bytes on this machine."""
