@@ -2,8 +2,7 @@
 
 import threading
 import uuid
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,15 +76,19 @@ class _Spilled(NamedTuple):
 class _Stage(Generic[Value]):
     room: _Room
     values: list[Value] = field(default_factory=list)
-    shares: dict[int, list[pl.DataFrame | _Spilled]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    shares: dict[int, dict[int, pl.DataFrame | _Spilled]] = field(default_factory=dict)
+    """By route, then by the task that made them."""
     claims: list[int] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
 
-    def frames(self, task: int) -> list[pl.DataFrame]:
-        shares = self.shares.get(task, [])
-        return [share.read() if isinstance(share, _Spilled) else share for share in shares]
+    def frames(self, route: int) -> Iterator[pl.DataFrame]:
+        shares = self.shares.get(route, {})
+        for _, share in sorted(shares.items()):
+            yield share.read() if isinstance(share, _Spilled) else share
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        for route in sorted(self.shares):
+            yield from self.frames(route)
 
     def discard(self) -> None:
         self.room.release(sum(self.claims))
@@ -128,7 +131,7 @@ class EmbeddedEngine:
                 for stages in sources
             ]
             output = tasks[number](*frames)
-            self._hold(stage, output.routed)
+            self._hold(stage, number, output.routed)
             return output.value
 
         pool = ThreadPoolExecutor(self._workers)
@@ -144,19 +147,19 @@ class EmbeddedEngine:
     def close(self) -> None:
         self.shelf = _Shelf(_Room(0))
 
-    def _hold(self, stage: _Stage[Value], routed: dict[int, pl.DataFrame]) -> None:
+    def _hold(self, stage: _Stage[Value], task: int, routed: dict[int, pl.DataFrame]) -> None:
         size = sum(map(_footprint, routed.values()))
         if self._room.claim(size):
             stage.claims.append(size)
-            for number, frame in routed.items():
-                stage.shares[number].append(frame)
+            for route, frame in routed.items():
+                stage.shares.setdefault(route, {})[task] = frame
             return
         path = self._scratch / f"{uuid.uuid4().hex}.spill"
         stage.files.append(path)
         with path.open("wb") as file:
-            for number, frame in routed.items():
+            for route, frame in routed.items():
                 data = frame.write_ipc_stream(None).getbuffer()
-                stage.shares[number].append(_Spilled(path, file.tell(), len(data)))
+                stage.shares.setdefault(route, {})[task] = _Spilled(path, file.tell(), len(data))
                 file.write(data)
 
 

@@ -1,6 +1,6 @@
 """The one thing that an engine does: run tasks, and route the frames that they give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -27,6 +27,9 @@ class Stage(Protocol[Value_co]):
     @property
     def values(self) -> Sequence[Value_co]:
         """The results, in task order."""
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        """Brings the routed frames to the driver one at a time, by route and then by task."""
 
     def discard(self) -> None:
         """Frees the routed frames."""
