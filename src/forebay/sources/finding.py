@@ -1,0 +1,143 @@
+"""What a feed's source has for a run: lists it, waits for it, and falls back."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from urllib.parse import quote
+
+from forebay.definition.database import DatabaseSource
+from forebay.definition.feed import Definition
+from forebay.definition.source import FileSource, Lookup, Wait
+from forebay.delivery import Reason
+from forebay.errors import NothingArrived, SystemFault
+from forebay.sources.files.listing import File, Listing
+from forebay.sources.files.markers import Markers
+from forebay.sources.files.novelty import Novelty
+from forebay.sources.files.waiting import Sight, Watch, describe, spell
+from forebay.sources.offer import Known, Offer, Request
+
+_log = logging.getLogger("forebay")
+
+
+@contextmanager
+def find_offers(
+    name: str, definition: Definition, request: Request, known: Known
+) -> Iterator[list[Offer]]:
+    """Every file in the request's scope, seen before or not, for as long as they can be fetched."""
+    with ExitStack() as connections:
+        search = _Search(name, definition, request, known, connections)
+        source = definition.feeds[name].source
+        yield search.files(source) if isinstance(source, FileSource) else search.extracts(source)
+
+
+class _Search:
+    def __init__(
+        self, name: str, definition: Definition, request: Request, known: Known, stack: ExitStack
+    ) -> None:
+        self._name, self._definition, self._feed = name, definition, definition.feeds[name]
+        self._request, self._known, self._stack = request, known, stack
+        params = sorted(definition.source_params.get(name, {}).items())
+        self._prefix = "".join(f"{_quote(key)}={_quote(value)}/" for key, value in params)
+        self._novelty = Novelty(request, known, self._feed.whole, self._prefix)
+        self._wait = self._feed.wait or Wait(timeout=timedelta(0))
+
+    def extracts(self, source: DatabaseSource) -> list[Offer]:
+        from forebay.sources.extracts import database_offers
+
+        return database_offers(self._name, source, self._definition, self._request, self._known)
+
+    def files(self, source: FileSource) -> list[Offer]:
+        listing = self._open(source)
+        if self._feed.wait is None and not self._feed.fallback:
+            return [_offer(listing, file) for file in self._novelty.in_scope(listing.files())]
+        watch = Watch(listing, self._wait, self._novelty, self._markers(listing))
+        if not self._request.waits or self._novelty.is_rerun():
+            return self._offers(listing, watch.look())
+        try:
+            sight = watch.until_ready()
+        except SystemFault as fault:
+            return self._fall_back(str(fault), fault)
+        if sight.lack is None:
+            return self._offers(listing, sight)
+        lack = f"At {listing.address}, {sight.lack}."
+        if self._feed.wait is not None:
+            return self._fall_back(f"The wait timed out after {spell(self._wait.timeout)}. {lack}")
+        try:
+            return self._fall_back(lack)
+        except NothingArrived:  # without `wait`, a run that finds nothing new is no failure
+            return self._offers(listing, sight)
+
+    def _open(self, source: FileSource) -> Listing:
+        project = self._definition
+        listing = Listing(source, project.folder, project.connections, project.lake, self._prefix)
+        return self._stack.enter_context(listing)
+
+    def _markers(self, listing: Listing) -> Markers | None:
+        marker, source = self._wait.marker, self._feed.source
+        if marker is None:
+            return None
+        connection = source.connection if isinstance(source, FileSource) else None
+        own_path = FileSource(path=marker, connection=connection)
+        elsewhere = self._open(own_path) if "/" in marker else None
+        return Markers(marker, listing, elsewhere, self._novelty.day)
+
+    def _offers(self, listing: Listing, sight: Sight) -> list[Offer]:
+        if sight.held:
+            _log.warning("Left for a later run: %s.", describe(sight.held))
+        slots = self._novelty.slots(listing.pattern, sight.files) if self._feed.fallback else {}
+        offers = [_offer(listing, file) for file in sight.files]
+        return [replace(one, slot=slots[one.name]) if one.name in slots else one for one in offers]
+
+    def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:
+        """The offers of the first fallback that has any."""
+        story = [cause]
+        for source in self._fallbacks():
+            try:
+                offers, outcome = self._try(source)
+            except SystemFault as error:
+                offers, outcome, fault = [], str(error), error
+            story.append(outcome)
+            if offers:
+                _log.warning("%s", " ".join(story))
+                return offers
+        raise (SystemFault if fault else NothingArrived)(" ".join(story))
+
+    def _fallbacks(self) -> tuple[FileSource | DatabaseSource, ...]:
+        if not isinstance(self._feed.fallback, Lookup):
+            return self._feed.fallback
+        from forebay.sources.lookup import look_up
+
+        return look_up(self._feed.fallback, self._name, self._definition, self._request.last)
+
+    def _try(self, source: FileSource | DatabaseSource) -> tuple[list[Offer], str]:
+        if isinstance(source, DatabaseSource):
+            return self.extracts(source), "Falling back on a database."
+        listing = self._open(source)
+        # One look cannot see a file settle, and a marker belongs to the main source's sender.
+        wait = Wait(min_size=self._wait.min_size, min_files=self._wait.min_files)
+        watch = Watch(listing, wait, self._novelty)
+        markers = self._markers(listing)
+        sight = watch.look(
+            lambda file: (
+                self._novelty.is_missing(file) and not (markers and markers.is_marker(file))
+            )
+        )
+        if sight.lack:
+            return [], f"At the fallback {listing.address}, {sight.lack}."
+        return [_offer(listing, one) for one in sight.files], f"Falling back on {listing.address}."
+
+
+def _quote(text: str) -> str:
+    return quote(text, safe="", errors="surrogateescape")
+
+
+def _offer(listing: Listing, file: File) -> Offer:
+    fetch = partial(listing.origin.fetch, file.folder, file.entry)
+    offer = Offer(file.name, file.date, file.entry.mark, fetch)
+    if file.problem is None:
+        return offer
+    message = f"{file.problem}. Have it delivered under a right name, and retract this one."
+    return replace(offer, refusal=Reason("bad_date", message))
