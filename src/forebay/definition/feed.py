@@ -1,15 +1,18 @@
 """A feed: one source, one contract, one table."""
 
+import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, field_validator
 
 from forebay.definition.contract import Column, ContractHome
 from forebay.definition.database import DatabaseSource, Publish
 from forebay.definition.format import Format
 from forebay.definition.layout import Layout
-from forebay.definition.model import Model
+from forebay.definition.model import Model, Texts
 from forebay.definition.source import Connection, FileSource, Hook, Lookup, Wait
 
 DELIVERY, LINE, DATE = "_delivery", "_line", "_date"
@@ -20,42 +23,138 @@ def allowance(limit: int | str, total: int) -> int:
     return limit if isinstance(limit, int) else int(Fraction(limit.rstrip("% ")) * total / 100)
 
 
+def _files(value: object) -> object:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("expected a path or a URL, found empty text")
+    return {"path": value} if isinstance(value, str) else value
+
+
+def _source(value: object) -> object:
+    """Chooses the model here, so that a mistake is reported once, against the right one."""
+    value = _files(value)
+    if isinstance(value, FileSource | DatabaseSource):
+        return value
+    if not isinstance(value, dict):
+        raise ValueError("expected one path pattern, or {database: URL, table: NAME}")
+    in_database = value.keys() & DatabaseSource.model_fields.keys() and "path" not in value
+    return (DatabaseSource if in_database else FileSource).model_validate(value)
+
+
+def _limit(value: object) -> object:
+    text = str(value).replace(" ", "")
+    if re.fullmatch(r"[0-9]{1,18}", text):
+        return int(text)
+    if re.fullmatch(r"[0-9]{0,3}\.?[0-9]{1,18}%", text) and Fraction(text[:-1]) <= 100:
+        return text
+    raise ValueError('expected a count such as 10, or a share from "0%" to "100%"')
+
+
+def _marks(value: object) -> object:
+    values = value if isinstance(value, list | tuple) else [value]
+    if not values or None in values:
+        raise ValueError("expected the value that marks a delete, or a list of them")
+    return [str(one).lower() if isinstance(one, bool | int) else one for one in values]
+
+
+def _fallback(value: object) -> object:
+    if isinstance(value, dict) and not value.keys() & {"path", "database"}:
+        return Lookup.model_validate(value)
+    return [value] if isinstance(value, str | dict) else value
+
+
+Files = Annotated[FileSource, BeforeValidator(_files, json_schema_input_type=str | FileSource)]
+Source = Annotated[
+    FileSource | DatabaseSource,
+    BeforeValidator(_source, json_schema_input_type=str | FileSource | DatabaseSource),
+]
+Fallback = Annotated[
+    tuple[Source, ...] | Lookup,
+    BeforeValidator(_fallback, json_schema_input_type=Source | list[Source] | Lookup),
+]
+Limit = Annotated[int | str, BeforeValidator(_limit)]
+Marks = Annotated[tuple[str, ...], BeforeValidator(_marks, json_schema_input_type=str | list[str])]
+
+
 class HistoryColumns(Model):
     """The names of the columns that `history` adds."""
 
     valid_from: str = "_valid_from"
+    """When a version starts."""
     valid_to: str = "_valid_to"
+    """When it ends."""
     is_current: str = "_is_current"
+    """Whether it has not ended."""
     key_hash: str = "_key_hash"
+    """The digest of its key."""
     non_key_hash: str = "_non_key_hash"
+    """The digest of its compared columns."""
 
 
 class Feed(Model):
-    source: FileSource | DatabaseSource
+    """One source, one contract, one table."""
+
+    source: Source
+    """A path or URL pattern with *, ** and {date}, or a database table or query."""
     format: Format = Format()
+    """How the files are laid out and how their values are spelled."""
     columns: dict[str, Column] | None = None
+    """The contract: each column's name, with its type or its rules."""
     contract: ContractHome | None = None
+    """In place of `columns`: a control file, a schema document or a row in a database."""
     layouts: tuple[Layout, ...] = ()
+    """The shapes in which files come. The first that matches a file reads it."""
     drift: Literal["reject", "exact", "add", "ignore"] | None = None
-    max_rejects: int | str = 0
+    """What unknown or missing columns mean. The default is reject with a contract, else add."""
+    max_rejects: Limit = 0
+    """How many bad rows a delivery may have and still load: a count, or a share such as 1%."""
     mode: Literal["append", "replace", "upsert", "history"] = "append"
-    key: tuple[str, ...] = ()
+    """How deliveries become the table."""
+    key: Texts = ()
+    """The columns that identify a row, in upsert and history."""
     snapshot: Literal["full", "changes"] | None = None
-    ignore: tuple[str, ...] = ()
+    """Whether an absent key is deleted (full) or unchanged (changes)."""
+    ignore: Texts = ()
+    """Columns whose change makes no new version."""
     valid_from: str | None = None
-    order_by: tuple[str, ...] = ()
-    deleted_when: dict[str, tuple[str, ...]] = {}
+    """The column that gives a version's start, in place of the business date."""
+    order_by: Texts = ()
+    """Columns that order one key's rows at one instant. The last row wins."""
+    deleted_when: dict[str, Marks] = {}
     """Column to the values, as text, that mark a row as a delete."""
-    max_deletes: int | str = "50%"
+    max_deletes: Limit = "50%"
+    """The share or count of the previous date's rows that a snapshot may lack."""
     parts: Literal["all", "latest"] | int | None = None
-    partition_by: tuple[str, ...] = ()
+    """What several files of one snapshot date mean: all, latest, or a count to wait for."""
+    partition_by: Texts = ()
+    """The Delta table's partition columns."""
     on_change: Literal["append", "replace"] | None = None
+    """What it means when the bytes of an undated, loaded file change."""
     history_columns: HistoryColumns = HistoryColumns()
+    """Other names for the columns that history adds."""
     end_of_time: bool = False
     """End current rows at 9999-12-31 instead of null."""
     wait: Wait | None = None
-    fallback: tuple[FileSource | DatabaseSource, ...] | Lookup = ()
+    """What must be in the source before the run goes on."""
+    fallback: Fallback = ()
+    """Sources to try in turn when the wait times out, or a lookup that lists them."""
     publish: Publish | None = None
+    """A database table to keep equal to the feed's table."""
+
+    @field_validator("parts", mode="before")
+    @classmethod
+    def _known_parts(cls, value: object) -> object:
+        if re.fullmatch(r"[1-9][0-9]{0,8}", str(value)):
+            return int(str(value))
+        if value not in ("all", "latest", None):
+            raise ValueError("expected all, latest, or the number of files that make one snapshot")
+        return value
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _named_columns(cls, value: object) -> object:
+        if isinstance(value, list | str) or value == {}:
+            raise ValueError("expected each column's name with its type, as in {id: integer}")
+        return value
 
     @property
     def keyed(self) -> bool:

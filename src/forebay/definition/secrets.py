@@ -1,16 +1,53 @@
 """Keeps secrets out of everything that Forebay shows or stores."""
 
+import json
+import re
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote
+
+MASK = "***"
+
 _known: set[str] = set()
+_URL_PASSWORD = re.compile(r"(://[^\s:/]*:)([^\s/]+)(?=@)")
+_SETTING = re.compile(r"(?i)((?:^|[?&;\s])(?:password|pwd|sig|token|accountkey)=)([^\s&;'\"]+)")
 
 
 def conceal(secret: str) -> str:
-    """Remembers a secret for `scrub`, and returns it."""
-    _known.add(secret)
+    """Remembers a secret for `scrub`, also as URLs and JSON spell it, and returns it."""
+    # Masking `1`, `eu` or `5432` wherever it occurs would garble messages, and give it away.
+    if len(secret.strip()) >= (6 if secret.isdigit() else 4):
+        spellings = (quote(secret, safe="", errors="replace"), quote_plus(secret, errors="replace"))
+        _known.update((secret, *spellings, json.dumps(secret)[1:-1], repr(secret)[1:-1]))
+    conceal_passwords(secret)
     return secret
 
 
-def scrub(text: str) -> str:
-    """The text without any known secret."""
-    for secret in sorted(filter(None, _known), key=len, reverse=True):
-        text = text.replace(secret, "***")
+def conceal_passwords(text: str) -> str:
+    """Remembers the passwords inside a URL or a connection string, and returns it."""
+    for _, password in _URL_PASSWORD.findall(text) + _SETTING.findall(text):
+        conceal(password)
+        conceal(unquote(password))
     return text
+
+
+def is_concealed(text: str) -> bool:
+    return text in _known
+
+
+def scrub(text: str) -> str:
+    """The text without any known secret, and without any URL's password."""
+    if known := frozenset(_known):
+        text = _finder(known).sub(MASK, text)
+    return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "@" in text else text
+
+
+@lru_cache(maxsize=1)
+def _finder(secrets: frozenset[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(_occurrence, sorted(secrets, key=len, reverse=True))))
+
+
+def _occurrence(secret: str) -> str:
+    """A short or word-like secret counts only as a whole word: `prod` is not in `products`."""
+    if len(secret) >= (12 if secret.isalpha() else 8):
+        return re.escape(secret)
+    return rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
