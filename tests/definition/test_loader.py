@@ -163,7 +163,7 @@ def test_params(load):
     assert definition.feeds["t"].max_rejects == 3
     assert definition.source_params["t"] == {"code": "007", "zone": "prod-eu"}
     assert definition.params["region"] == "north"
-    with pytest.raises(UsageError, match="no parameter 'evn'. Did you mean 'env'"):
+    with pytest.raises(UsageError, match=r"no parameter 'evn'\. Did you mean 'env'"):
         load(text, evn="prod")
 
 
@@ -198,7 +198,9 @@ b,${in}/b,,,,3,"{n: decimal(9,2)}"\r
 """
 
 
-@pytest.mark.parametrize("home", ["c.csv", "c.json", "c.yaml", "{database: x, query: y}"])
+@pytest.mark.parametrize(
+    "home", ["c.csv", "c.json", "c.yaml", "{database: 'sqlite:///a', query: y}"]
+)
 def test_feeds_from(load, tmp_path, home):
     (tmp_path / "c.csv").write_text(CONTROL_CSV)
     for name in ("c.json", "c.yaml"):

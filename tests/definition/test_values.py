@@ -171,7 +171,7 @@ def test_formats_are_tried_in_order_beside_iso():
     cases |= {"01.02.2024 03:04:05.1234567": Bad("truncate")}
     check(cases, "timestamp", ["%d.%m.%Y %H:%M:%S.%f"])
     check({"1700000000": utc(2023, 11, 14, 22, 13, 20)}, "timestamp", ["%s"], timezone="Asia/Tokyo")
-    check({"1/2/2024 00:00 +0100": date(2024, 2, 1)}, "date", ["%d/%m/%Y %H:%M %z"])
+    check({"1/2/2024 03:00 +0100": utc(2024, 2, 1, 2)}, "timestamp", ["%d/%m/%Y %H:%M %z"])
 
 
 def test_iso_timestamps_equal_the_model_in_any_batch():

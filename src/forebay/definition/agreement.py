@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from forebay.definition.contract import name_key
+from forebay.definition.database import DatabaseSource
 from forebay.definition.feed import DATE, Feed
 from forebay.definition.layout import Layout
 from forebay.definition.model import Misfit, nearest
@@ -44,6 +45,13 @@ def check_feed(feed: Feed) -> Feed:
         )
     if feed.keyed and not feed.key:
         raise Misfit(("mode",), f"{feed.mode} needs `key`, the columns that identify a row")
+    sources = (feed.source, *(feed.fallback if isinstance(feed.fallback, tuple) else ()))
+    if feed.whole and any(isinstance(one, DatabaseSource) and one.cursor for one in sources):
+        raise Misfit(
+            ("source", "cursor"),
+            "a cursor takes only newer rows, so every other row would be deleted. "
+            "Set `snapshot: changes`, or use `mode: append` or `mode: upsert`",
+        )
     if feed.columns and feed.contract:
         raise Misfit(("contract",), "give `columns` or `contract`, not both")
     if feed.drift == "exact" and not (feed.columns or feed.contract):

@@ -67,7 +67,7 @@ def _slot(annotation: Any) -> _Slot:
 
 @cache
 def _fields(model: type[BaseModel]) -> dict[str, _Slot]:
-    return {one.alias or name: _slot(one.annotation) for name, one in model.model_fields.items()}
+    return {name: _Slot().add(one.annotation) for name, one in model.model_fields.items()}
 
 
 def bind(model: type[M], node: Node, references: References, path: Sequence[str] = ()) -> M:

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+from forebay.definition.database import vendor_of
 from forebay.definition.dateformats import date_format
 from forebay.definition.model import Model, Texts, nearest
+from forebay.definition.source import FileSource, Location
 from forebay.definition.types import (
     CONTRACT_TYPES,
     FLOATS,
@@ -52,10 +54,15 @@ class Column(Model):
     """A regular expression that the whole value must match."""
     allowed: Texts | None = None
     """The only values that are allowed."""
+    min_length: NonNegativeInt | None = None
+    """The fewest characters that a value may have."""
+    max_length: NonNegativeInt | None = None
+    """The most characters that a value may have."""
 
     @property
     def has_rules(self) -> bool:
-        return (self.min, self.max, self.pattern, self.allowed) != (None,) * 4
+        rules = (self.min, self.max, self.pattern, self.allowed, self.min_length, self.max_length)
+        return any(rule is not None for rule in rules)
 
     @model_validator(mode="before")
     @classmethod
@@ -90,7 +97,7 @@ class Column(Model):
         if self.formats and self.type not in ("date", "timestamp"):
             raise ValueError("`formats` is for a column of type date or timestamp")
         if self.has_rules and self.type in (None, "binary"):
-            raise ValueError("min, max, pattern and allowed need a type other than binary")
+            raise ValueError("a rule such as `min` or `pattern` needs a type other than binary")
         if self.min is not None or self.max is not None:
             self._check_bounds()
         if self.allowed == ():
@@ -175,14 +182,19 @@ def _stated_time(text: str, type_name: str, formats: tuple[str, ...]) -> datetim
 class ContractHome(Model):
     """Where a contract is kept outside the project file. Every run reads it anew."""
 
-    like: str | None = None
+    like: Location | None = None
     """A control file, whose columns every delivery must have."""
-    file: str | None = None
+    file: Location | None = None
     """A schema document: Data Factory's structure or dataset, Table Schema, or ODCS 3."""
-    database: str | None = None
+    connection: str | None = None
+    """The entry of `connections` that has the credentials for a remote `like` or `file`."""
+    database: str | None = Field(None, repr=False)
     """The URL of the database that `query` asks."""
     query: str | None = None
     """SQL that gives one cell, which holds a schema document. :feed and :name are bound."""
+
+    def located(self) -> FileSource:
+        return FileSource(path=str(self.like or self.file), connection=self.connection)
 
     @model_validator(mode="after")
     def _one_home(self) -> Self:
@@ -191,4 +203,6 @@ class ContractHome(Model):
             raise ValueError(
                 "give one of {like: FILE}, {file: FILE} or {database: URL, query: SQL}"
             )
+        if self.database:
+            vendor_of(self.database)
         return self

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Self, TypeAlias
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
+from forebay.definition.database import vendor_of
 from forebay.definition.model import Model
 from forebay.definition.nodes import Node, parse, read_text
 from forebay.errors import DefinitionError
@@ -25,7 +26,7 @@ class ControlTable(Model):
 
     file: str | None = None
     """A CSV, JSON or YAML file."""
-    database: str | None = None
+    database: str | None = Field(None, repr=False)
     """The URL of the database that `query` asks."""
     query: str | None = None
     """SQL that gives `name` and feed keys as columns. Parameters are bound as :name."""
@@ -39,6 +40,8 @@ class ControlTable(Model):
     def _one_home(self) -> Self:
         if bool(self.file) == bool(self.database) or bool(self.database) != bool(self.query):
             raise ValueError("give a file's path, or {database: URL, query: SQL}")
+        if self.database:
+            vendor_of(self.database)
         return self
 
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from forebay.definition.contract import Column, ContractHome
 from forebay.definition.database import DatabaseSource, Publish
@@ -23,15 +23,9 @@ def allowance(limit: int | str, total: int) -> int:
     return limit if isinstance(limit, int) else int(Fraction(limit.rstrip("% ")) * total / 100)
 
 
-def _files(value: object) -> object:
-    if isinstance(value, str) and not value.strip():
-        raise ValueError("expected a path or a URL, found empty text")
-    return {"path": value} if isinstance(value, str) else value
-
-
 def _source(value: object) -> object:
     """Chooses the model here, so that a mistake is reported once, against the right one."""
-    value = _files(value)
+    value = {"path": value} if isinstance(value, str) else value
     if isinstance(value, FileSource | DatabaseSource):
         return value
     if not isinstance(value, dict):
@@ -62,7 +56,6 @@ def _fallback(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
-Files = Annotated[FileSource, BeforeValidator(_files, json_schema_input_type=str | FileSource)]
 Source = Annotated[
     FileSource | DatabaseSource,
     BeforeValidator(_source, json_schema_input_type=str | FileSource | DatabaseSource),
@@ -119,7 +112,7 @@ class Feed(Model):
     """The column that gives a version's start, in place of the business date."""
     order_by: Texts = ()
     """Columns that order one key's rows at one instant. The last row wins."""
-    deleted_when: dict[str, Marks] = {}
+    deleted_when: dict[str, Marks] = Field({})
     """Column to the values, as text, that mark a row as a delete."""
     max_deletes: Limit = "50%"
     """The share or count of the previous date's rows that a snapshot may lack."""

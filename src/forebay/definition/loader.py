@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from pydantic import Field
+
 from forebay.definition.agreement import check_feed, idle_keys, is_feed_name
 from forebay.definition.binding import bind, follow, unknown_key
 from forebay.definition.control import ControlTable, Query, control_feeds
 from forebay.definition.database import DatabaseSource
-from forebay.definition.feed import Definition, Feed, Files
+from forebay.definition.feed import Definition, Feed
 from forebay.definition.model import Misfit, Model, nearest
 from forebay.definition.nodes import Node, parse, read_text
 from forebay.definition.references import References, params_in
@@ -28,17 +30,17 @@ _RIVALS = (
 class ProjectFile(Model):
     """A Forebay project."""
 
-    lake: Files
+    lake: FileSource
     """Where the lake is: a folder, or an s3://, az://, abfss:// or gs:// URL."""
-    params: dict[str, str | None] = {}
+    params: dict[str, str | None] = Field({})
     """Values for ${name}, which --param NAME=VALUE overrides."""
     defaults: Feed | None = None
     """Feed keys for every feed that does not set them."""
-    feeds: dict[str, Feed] = {}
+    feeds: dict[str, Feed] = Field({})
     """Each feed by its name, which is also its table's."""
     feeds_from: ControlTable | None = None
     """A control table that lists more feeds."""
-    connections: dict[str, Connection] = {}
+    connections: dict[str, Connection] = Field({})
     """Named credentials for stores and servers."""
     on_failure: Hook | None = None
     """A command or a webhook that gets the JSON of a run that did not end well."""

@@ -1,4 +1,4 @@
-"""A column's `min`, `max`, `pattern` and `allowed`."""
+"""A column's `min`, `max`, `pattern`, lengths and `allowed`."""
 
 from collections.abc import Sequence
 
@@ -29,6 +29,13 @@ def check_rules(values: pl.Series, column: Column, format: Format) -> pl.Series 
         fitting = values.cast(pl.String, strict=False).str.contains(whole_match(column.pattern))
         why = f"the value does not match the column's `pattern`, {column.pattern}"
         reading = refuse(reading, ~fitting, why)
+    if column.min_length is not None or column.max_length is not None:
+        length = values.cast(pl.String, strict=False).str.len_chars()
+        for rule, limit in (("min_length", column.min_length), ("max_length", column.max_length)):
+            if limit is not None:
+                beyond = length < limit if rule == "min_length" else length > limit
+                why = f"the value's length is beyond the column's `{rule}`, {limit}"
+                reading = refuse(reading, beyond, why)
     if column.allowed is not None:
         allowed = read_stated(column.allowed, type_name(values.dtype), format, column.formats)
         shown = ", ".join(column.allowed[:_MOST_SHOWN])

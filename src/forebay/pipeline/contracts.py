@@ -1,11 +1,88 @@
-"""Fetches a feed's contract from its home."""
+"""Fetches a feed's contract from its home. Nothing is remembered, so a change needs no redeploy."""
 
+import json
+import re
+import tempfile
+from pathlib import Path
+
+from forebay.definition.agreement import fit_to_contract
+from forebay.definition.contract import Column, ContractHome
 from forebay.definition.feed import Definition, Feed
+from forebay.definition.model import Misfit
+from forebay.definition.nodes import read_text
+from forebay.definition.schemas.reading import apply_schema
+from forebay.definition.secrets import scrub
+from forebay.delivery import Refusal
+from forebay.errors import DefinitionError, UsageError
+from forebay.sources.locating import locate
 
 
-def resolve_contract(name: str, definition: Definition) -> Feed:
-    """The feed, with `columns` filled in."""
+def by_delivery(feed: Feed) -> bool:
+    """Whether the contract's query looks a document up by each delivery's name."""
+    return bool(feed.contract and re.search(r"(?<![:\w\\]):name\b", feed.contract.query or ""))
+
+
+def resolve_contract(name: str, definition: Definition, delivery_name: str | None = None) -> Feed:
+    """The feed, with `columns` filled in.
+
+    A contract that goes `by_delivery` needs the delivery's name, and raises Refusal if it has none.
+    """
     feed = definition.feeds[name]
-    if feed.contract is not None:
-        raise NotImplementedError
-    return feed
+    home = feed.contract
+    if home is None:
+        return feed
+    if by_delivery(feed) and delivery_name is None:
+        return feed.model_copy(update={"drift": feed.drift or "reject"})
+    if home.query:
+        text = _query(home, name, delivery_name, definition)
+        feed = apply_schema(text, "The result of `contract.query`", name, feed)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            feed = _from_file(home, name, definition, Path(scratch))
+    try:
+        return fit_to_contract(feed)
+    except Misfit as misfit:
+        key = ".".join(map(str, misfit.path))
+        source = home.like or home.file or "its database"
+        raise DefinitionError(scrub(f"feeds.{name}.{key}, by {source}: {misfit}")) from None
+
+
+def _query(home: ContractHome, name: str, delivery_name: str | None, definition: Definition) -> str:
+    from forebay.sources.databases.querying import query_rows
+
+    values = {**definition.params, "feed": name, "name": delivery_name}
+    rows = query_rows(str(home.database), str(home.query), values, definition.folder)
+    cells = [cell for row in rows for cell in row.values()]
+    if cells in ([], [None]) and by_delivery(definition.feeds[name]):
+        raise Refusal("no_contract", "`contract.query` finds no schema document for this name")
+    if len(cells) != 1 or cells[0] is None:
+        found = "null" if cells == [None] else f"{len(rows)} rows with {len(cells)} cells"
+        raise DefinitionError(
+            f"feeds.{name}.contract: expected the query to give one cell that holds a schema "
+            f"document, but it gave {found}"
+        )
+    if isinstance(cells[0], bytes | memoryview):
+        return bytes(cells[0]).decode("utf-8-sig", errors="replace")
+    return json.dumps(cells[0]) if isinstance(cells[0], dict | list) else str(cells[0])
+
+
+def _from_file(home: ContractHome, name: str, definition: Definition, scratch: Path) -> Feed:
+    feed, location = definition.feeds[name], str(home.like or home.file)
+    try:
+        path = locate(home.located(), definition.folder, scratch, definition.connections)
+        if home.like:
+            return feed.model_copy(update={"columns": _columns_like(path, feed, scratch)})
+    except (UsageError, Refusal) as error:
+        raise DefinitionError(scrub(f"feeds.{name}.contract, {location}: {error}")) from None
+    return apply_schema(read_text(path, "the schema document"), scrub(location), name, feed)
+
+
+def _columns_like(path: Path, feed: Feed, scratch: Path) -> dict[str, Column]:
+    from forebay.formats.opening import open_document
+
+    document = open_document(path, path.name, feed.format, split_size=2**26, scratch=scratch)
+    # A typed file has types, such as nested ones, that a project file cannot spell.
+    return {
+        name: Column.model_construct(type=kind if document.typed and kind != "null" else None)
+        for name, kind in zip(document.names, document.types, strict=True)
+    }

@@ -1,0 +1,1 @@
+"""Schema documents of other tools, read as contracts."""

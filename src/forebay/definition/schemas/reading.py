@@ -1,0 +1,102 @@
+"""Tells the kinds of schema document apart, and gives a feed the contract that one holds."""
+
+import json
+import logging
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from forebay.definition.contract import Column
+from forebay.definition.feed import Feed
+from forebay.definition.format import Format
+from forebay.definition.model import Model
+from forebay.definition.nodes import parse
+from forebay.definition.schemas.datafactory import read_dataset, read_structure
+from forebay.definition.schemas.odcs import read_odcs
+from forebay.definition.schemas.tableschema import read_table_schema
+from forebay.definition.schemas.vocabulary import Schema, for_feed, listed, mapping
+from forebay.definition.secrets import scrub
+from forebay.errors import DefinitionError
+
+M = TypeVar("M", bound=Model)
+
+_CURLY_QUOTES = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
+
+
+def apply_schema(text: str, where: str, name: str, feed: Feed) -> Feed:
+    """The feed with the document's columns, and with its format under the feed's own."""
+    document = parse(_straighten(text), where).texts()
+    try:
+        schema = _read(document, name)
+        columns = {
+            column: _build(Column, _widen(keys, schema, feed), f"the column '{column}'")
+            for column, keys in schema.columns.items()
+        }
+        format = _merge_format(schema, feed.format)
+        if not columns and not (schema.format.get("type") and feed.drift_rule == "add"):
+            raise ValueError("it lists no column")
+    except ValueError as error:
+        raise DefinitionError(scrub(f"{where}, the contract of '{name}': {error}")) from None
+    if schema.unchecked:
+        unchecked = "; ".join(dict.fromkeys(schema.unchecked))
+        logging.getLogger("forebay").warning("%s: Forebay does not check %s", where, unchecked)
+    return feed.model_copy(update={"columns": columns or None, "format": format})
+
+
+def _straighten(text: str) -> str:
+    """JSON that was pasted from a document may have had its quotes curled."""
+    if text.lstrip().startswith(("[", "{")) and text != text.translate(_CURLY_QUOTES):
+        try:
+            json.loads(text)
+        except (ValueError, RecursionError):
+            return text.translate(_CURLY_QUOTES)
+    return text
+
+
+def _read(document: Any, feed: str) -> Schema:
+    if isinstance(document, list):
+        return read_structure(document, Schema())
+    document = document if isinstance(document, dict) else {}
+    if "resources" in document:
+        document = for_feed(listed(document["resources"], "resources"), feed, "resources")
+    inner = document.get("schema")
+    if "fields" in document or (isinstance(inner, dict) and "fields" in inner):
+        return read_table_schema(document if "fields" in document else mapping(inner, "schema"))
+    if "apiVersion" in document or document.get("kind") == "DataContract":
+        return read_odcs(document, feed)
+    properties = document.get("properties", document)
+    if isinstance(properties, dict) and properties.keys() & {
+        "schema",
+        "structure",
+        "typeProperties",
+    }:
+        return read_dataset(properties)
+    raise ValueError(
+        "expected a Data Factory structure or dataset, a Frictionless Table Schema or an ODCS 3 "
+        "contract. For a sample of the data, write `like` in place of `file`"
+    )
+
+
+def _widen(column: dict[str, Any], schema: Schema, feed: Feed) -> dict[str, Any]:
+    """Text read as a 32-bit float would be rounded, so that type is kept for typed sources."""
+    typed = schema.format.get("type") == "parquet" or feed.drift == "exact"
+    return column | {"type": "float"} if column["type"] == "float32" and not typed else column
+
+
+def _merge_format(schema: Schema, own: Format) -> Format:
+    stated = {key: getattr(own, key) for key in own.model_fields_set}
+    for key in schema.computed:
+        if key not in stated:
+            raise ValueError(
+                f"it computes a setting by an expression. Give the feed `format.{key}`"
+            )
+    return _build(Format, schema.format | stated, "its format")
+
+
+def _build(model: type[M], keys: dict[str, Any], what: str) -> M:
+    try:
+        return model.model_validate(keys)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{step}: " for step in first["loc"][:1])
+        raise ValueError(f"{what}: {where}{first['msg'].removeprefix('Value error, ')}") from None
