@@ -1,0 +1,1 @@
+"""Reading from and writing to PostgreSQL, MySQL, SQLite, Oracle and SQL Server."""

@@ -1,0 +1,67 @@
+"""From a database URL to a session."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from forebay.definition.database import vendor_of
+from forebay.definition.secrets import conceal
+from forebay.errors import UsageError, needs_extra
+from forebay.sources.databases.session import Session
+
+_EXTRAS = {
+    "postgresql": "postgres",
+    "mysql": "mysql",
+    "sqlite": "all",
+    "oracle": "oracle",
+    "mssql": "mssql",
+}
+_SECRET_OPTIONS = ("password", "passwd", "pwd", "secret", "token", "odbc_connect")
+
+
+def parse_url(text: str) -> URL:
+    """The URL under its vendor's name: Forebay chooses the driver. Its secrets are concealed."""
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    # An @ in the host is the rest of a password, so the URL cannot be shown.
+    if url is None or "@" in (url.host or ""):
+        raise UsageError(
+            "A database URL cannot be read. Write it like postgresql://USER:PASSWORD@HOST:PORT/NAME"
+            " or sqlite:///FILE, and percent-encode the password (@ is %40)."
+        )
+    if url.password:
+        conceal(url.password)
+    for key, values in url.normalized_query.items():
+        if any(word in key.lower() for word in _SECRET_OPTIONS):
+            conceal(values[0])
+    try:
+        return url.set(drivername=vendor_of(text))
+    except ValueError as error:
+        raise UsageError(f"Forebay does not know this database: {error}.") from None
+
+
+def vendor_part(vendor: str, part: str) -> Any:
+    """A vendor's `session`, `reading` or `writing` module. Only that vendor's driver is loaded."""
+    with needs_extra(_EXTRAS[vendor]):
+        return import_module(f"{__package__}.{vendor}.{part}")
+
+
+@contextmanager
+def connect(url: str, folder: Path, *, writable: bool = False) -> Iterator[Session]:
+    """A session whose driver's errors leave the block as Forebay's."""
+    address = parse_url(url)
+    if address.drivername == "sqlite":
+        file = (address.database or "").removeprefix("file:" if "uri" in address.query else "")
+        if file in ("", ":memory:"):
+            raise UsageError("A SQLite URL must name a file: sqlite:///FILE.")
+        address = address.set(database=str((folder / file).absolute()))
+    session = vendor_part(address.drivername, "session").VendorSession(address, writable=writable)
+    with closing(session), session.explained():
+        yield session

@@ -1,0 +1,39 @@
+"""A connection to MySQL or MariaDB."""
+
+from typing import Any
+
+import pymysql
+
+from forebay.sources.databases.session import CONNECT_SECONDS, Session
+
+# Full disks, too many connections, shutdowns, lock waits, deadlocks and killed statements.
+_PASSING = {0, 1021, 1030, 1037, 1040, 1041, 1053, 1114, 1203, 1205, 1213, 1317, 1927, 1969, 3024}
+_NETWORK = {*range(1152, 1162), 2002, 2003, 2006, 2013, 2055}
+
+
+class VendorSession(Session):
+    vendor = "mysql"
+    driver = "mysql+pymysql"
+    quotes = "``"
+    placeholder = "%s"
+    errors = (pymysql.MySQLError,)
+
+    def connect(self) -> Any:
+        named = {"connect_timeout": CONNECT_SECONDS, **self.connect_arguments()[1]}
+        connection = pymysql.connect(
+            **named | {"charset": "utf8mb4", "local_infile": self.writable}
+        )
+        with connection.cursor() as cursor:
+            # TIMESTAMP cells come in the session's zone, and carry no offset.
+            cursor.execute("SET time_zone = '+00:00', net_write_timeout = 3600")
+            if self.writable:
+                cursor.execute("SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'")
+            else:
+                cursor.execute("SET SESSION TRANSACTION READ ONLY")
+        return connection
+
+    def is_passing(self, error: Exception) -> bool:
+        return bool(error.args) and error.args[0] in _PASSING | _NETWORK
+
+    def message(self, error: Exception) -> str:
+        return str(error.args[-1] if error.args else "") or "the connection is closed"

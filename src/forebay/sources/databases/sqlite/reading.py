@@ -1,0 +1,100 @@
+"""SQLite's rows. Any cell may hold any type, so a declared type is only the first to be tried."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import polars as pl
+
+from forebay.sources.databases import cells
+from forebay.sources.databases.cells import Misfit, Types
+from forebay.sources.databases.session import Query, Session
+from forebay.sources.databases.statements import with_placeholders
+
+_DECLARED = {
+    "INT": "integer",
+    "CHAR|CLOB|TEXT|JSON|UUID|^(NUMERIC|DECIMAL|NUMBER)$": "string",
+    "REAL|FLOA|DOUB": "float",
+    "BOOL": "boolean",
+    "DATETIME|TIMESTAMP": "timestamp",
+    "^DATE$": "date",
+    "BLOB": "binary",
+}
+_DECIMAL = re.compile(r"(?:NUMERIC|DECIMAL|NUMBER)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
+# What to try when a type does not hold every value. Binary holds anything.
+_NEXT = {
+    "null": ("integer", "float", "string", "binary"),
+    "integer": ("float", "string", "binary"),
+    "timestamp": ("instant", "string", "binary"),
+}
+
+
+def describe(session: Session, query: Query) -> Types:
+    # Only a view tells a query's declared types. A temporary one leaves the file as it is.
+    sql = with_placeholders(query.sql, session.vendor, lambda _: "NULL")
+    session.run(f"CREATE TEMP VIEW _forebay_query AS {sql}")
+    columns = session.run("PRAGMA temp.table_info(_forebay_query)")
+    session.run("DROP VIEW temp._forebay_query")
+    names = [name for _, name, *_ in columns]
+    # A view calls the second `id` `id:1`, and knows no bound value's name: ask the query itself.
+    if any(":" in name or "NULL" in name for name in names):
+        names = [name for name, *_ in session.execute(query).description]
+    types = [_declared_type(column[2].upper()) for column in columns]
+    return dict(zip(cells.distinct_names(names), types, strict=True))
+
+
+def read(session: Session, query: Query, types: Types) -> Iterator[pl.DataFrame]:
+    yield from cells.fetched_frames(session.execute(query), lambda columns: _frame(columns, types))
+
+
+def _declared_type(declared: str) -> str:
+    if size := _DECIMAL.fullmatch(declared):
+        return cells.decimal_type(int(size[1]), int(size[2] or 0))
+    return next((name for words, name in _DECLARED.items() if re.search(words, declared)), "null")
+
+
+def _frame(columns: list[tuple[Any, ...]], types: Types) -> pl.DataFrame:
+    try:
+        return cells.typed_frame(types, columns, _series)
+    except Misfit as misfit:
+        by_name = dict(zip(types, columns, strict=True))
+        raise Misfit({name: _next(by_name[name], types[name]) for name in misfit.types}) from None
+
+
+def _next(values: Sequence[Any], type_name: str) -> str:
+    choices = _NEXT.get(type_name, ("string", "binary"))
+    return next(choice for choice in choices if _series(values, choice) is not None)
+
+
+def _series(values: Sequence[Any], type_name: str) -> pl.Series | None:
+    held = set(map(type, values)) - {NoneType}
+    if not held or (type_name, held) in (
+        ("integer", {int}),
+        ("float", {float}),
+        ("string", {str}),
+        ("binary", {bytes}),
+    ):
+        return pl.Series(values, dtype=cells.dtype_of(type_name))
+    if type_name == "binary":
+        as_bytes = [
+            one if one is None or type(one) is bytes else str(one).encode() for one in values
+        ]
+        return pl.Series(as_bytes, dtype=pl.Binary)
+    if type_name == "boolean":
+        fits = set(values) <= {0, 1, None}
+        return pl.Series(values, dtype=pl.Float64).cast(pl.Boolean) if fits else None
+    if type_name == "float":
+        fits = held <= {int, float} and all(one is None or float(one) == one for one in values)
+        return pl.Series(values, dtype=pl.Float64, strict=False) if fits else None
+    if type_name in ("null", "integer") or bytes in held:
+        return None
+    text = values if held == {str} else list(map(_spelled, values))
+    return cells.from_text(pl.Series(text, dtype=pl.String), type_name)
+
+
+def _spelled(value: object) -> str | None:
+    if type(value) is float:
+        return format(Decimal(repr(value)), "f")
+    return None if value is None else str(value)

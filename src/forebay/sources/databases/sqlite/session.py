@@ -1,0 +1,62 @@
+"""A connection to a SQLite file."""
+
+import sqlite3
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from forebay.errors import UsageError
+from forebay.sources.databases.session import Query, Session
+
+_PASSING = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "PROTOCOL", "INTERRUPT")
+_READ_WAIT_SECONDS, _WRITE_WAIT_SECONDS = 60, 3600
+
+
+class VendorSession(Session):
+    vendor = "sqlite"
+    driver = "sqlite"
+    # In double quotes, the name of a missing column would be read as a string.
+    quotes = "``"
+    errors = (sqlite3.Error,)
+
+    def connect(self) -> Any:
+        file = Path(self.url.database or "")
+        if self.writable:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        elif not file.is_file():
+            raise UsageError(
+                f"There is no SQLite file at {file}. Three slashes start from the project's "
+                "folder (sqlite:///data.db), and four from the root."
+            )
+        usual = _WRITE_WAIT_SECONDS if self.writable else _READ_WAIT_SECONDS
+        connection = sqlite3.connect(
+            f"{file.as_uri()}?mode={'rwc' if self.writable else 'ro'}",
+            uri=True,
+            timeout=float(self.url.normalized_query.get("timeout", [usual])[0]),
+            isolation_level=None,
+        )
+        # ATTACH and VACUUM INTO would make files, even from a read-only connection.
+        connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        return connection
+
+    def bound(self, query: Query) -> list[object]:
+        return [str(one) if isinstance(one, date) else one for one in super().bound(query)]
+
+    def is_passing(self, error: Exception) -> bool:
+        return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").startswith(_PASSING)
+
+    def message(self, error: Exception) -> str:
+        said, undecodable, _ = str(error).partition(" with text '")
+        return f"{said}; select it as CAST(... AS BLOB)" if undecodable else said
+
+    def greatest(self, column: str, rows: Query) -> object:
+        # Stray text sorts after every number, and words after every date: no new row would pass it.
+        choices = [
+            f"max(CASE WHEN {test} THEN {column} END)"
+            for test in (
+                f"typeof({column}) IN ('integer', 'real')",
+                f"{column} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-*'",
+                "1",
+            )
+        ]
+        return self.one_value(f"coalesce({', '.join(choices)})", rows)
