@@ -52,6 +52,8 @@ class Delivery:
     """Versions that share a slot correct each other: at most one of them is loaded."""
     contested: bool = False
     """It changed an undated file that was already loaded, and `on_change` has not said how."""
+    defect: Reason | None = None
+    """What is wrong with it whatever it holds, such as an impossible date in its name."""
     released: bool = False
     status: Status = "quarantined"
     zone: Literal["raw", "quarantine"] | None = None

@@ -2,14 +2,15 @@
 
 A contract uses `string integer float decimal(p,s) boolean date timestamp binary`. Typed sources
 also bring `int8 int16 int32 float32`, `null` for a column with no type yet, and nested types,
-whose name is their Delta type as JSON text.
+whose name is their Delta type as JSON text. `int53` is a column of whole numbers, in a format
+such as JSON that does not tell them from floats, which a float would hold exactly.
 """
 
 import re
 
 CONTRACT_TYPES = ("string", "integer", "float", "boolean", "date", "timestamp", "binary")
 MOST_DIGITS = 38
-INTEGER_DIGITS = {"int8": 3, "int16": 5, "int32": 10, "integer": 19}
+INTEGER_DIGITS = {"int8": 3, "int16": 5, "int32": 10, "int53": 16, "integer": 19}
 FLOATS = ("float32", "float")
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
@@ -34,7 +35,7 @@ def widest(one: str, other: str) -> str | None:
     both = {one, other}
     if both <= INTEGER_DIGITS.keys():
         return max(both, key=INTEGER_DIGITS.__getitem__)
-    if both <= {*FLOATS, "int8", "int16", "int32"}:
+    if both <= {*FLOATS, "int8", "int16", "int32", "int53"}:
         return "float"
     sizes = [
         (INTEGER_DIGITS[name], 0) if name in INTEGER_DIGITS else decimal_size(name) for name in both
@@ -44,3 +45,8 @@ def widest(one: str, other: str) -> str | None:
     scale = max(sizes[0][1], sizes[1][1])
     precision = scale + max(sizes[0][0] - sizes[0][1], sizes[1][0] - sizes[1][1])
     return f"decimal({precision},{scale})" if precision <= MOST_DIGITS else None
+
+
+def stored_type(type_name: str) -> str:
+    """The type that a table gives to such a column."""
+    return {"null": "string", "int53": "integer"}.get(type_name, type_name)

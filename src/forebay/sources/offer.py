@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from forebay.delivery import Delivery
+from forebay.delivery import Delivery, Reason
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Request:
     """False for `plan`, which looks once."""
 
     def covers(self, date: datetime) -> bool:
-        return (self.first or date) <= date <= (self.last or date)
+        """A last date without a time of day covers the whole of that day."""
+        same_day = self.last and self.last.time() == time() and self.last.date() == date.date()
+        return (self.first or date) <= date and bool(same_day or date <= (self.last or date))
 
 
 class Fetched(NamedTuple):
@@ -48,6 +50,10 @@ class Offer:
     """
     extract: bool = False
     """It is Parquet made from a database's rows."""
+    slot: str | None = None
+    """The slot to join, where its name does not tell. An extract never displaces a loaded one."""
+    refusal: Reason | None = None
+    """It is kept, and quarantined for this reason whatever it holds."""
 
 
 class Known(Protocol):
@@ -58,6 +64,8 @@ class Known(Protocol):
 
     def versions(self, name: str) -> list[Delivery]:
         """Every delivery of a name, in the order of arrival."""
+
+    def on(self, date: datetime) -> list[Delivery]: ...
 
     def local_copy(self, delivery: Delivery) -> Path:
         """A delivery's bytes on this machine."""

@@ -1,0 +1,205 @@
+"""Which of a file's columns fill which of the table's, and whether the drift rule allows it."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from forebay.definition.contract import Column, name_key
+from forebay.definition.feed import Feed
+from forebay.definition.layout import Layout
+from forebay.definition.types import FLOATS, INTEGER_DIGITS
+from forebay.delivery import Reason, Refusal, Shape
+
+_NAMES_IN_A_MESSAGE = 8
+
+
+class Heading(NamedTuple):
+    """What a file says of its columns."""
+
+    names: tuple[str, ...]
+    types: tuple[str, ...]
+    typed: bool
+    headed: bool
+
+
+class Bound(NamedTuple):
+    name: str
+    type: str
+    position: int
+    rules: Column | None
+
+
+@dataclass(frozen=True)
+class Binding:
+    columns: tuple[Bound, ...]
+    drift: tuple[Reason, ...]
+    """Why the file needs a release. Its rows can be read all the same."""
+
+    @cached_property
+    def shape(self) -> Shape:
+        return tuple((column.name, column.type) for column in self.columns)
+
+
+def bind(
+    feed: Feed, heading: Heading, layout: Layout | None, loaded_as: Shape | None = None
+) -> Binding:
+    """`loaded_as` excuses a delivery that loaded before some columns were declared."""
+    contract = feed.columns or {}
+    if layout and layout.map is not None:
+        places, unknown = _by_map(layout.name, layout.map, heading, contract), []
+    else:
+        places = _by_name(heading, contract) if heading.headed else _by_position(heading, contract)
+        taken = set(places.values())
+        unknown = [place for place in range(len(heading.names)) if place not in taken]
+    missing = [name for name in contract if name not in places]
+    surplus = [heading.names[place].strip() for place in unknown]
+    declared_order = [places[name] for name in contract if name in places]
+    if feed.drift_rule == "add" or not contract:
+        places |= dict(zip(surplus, unknown, strict=True))
+    _require(feed, places, heading, surplus)
+    columns = tuple(
+        Bound(name, (rules and rules.type) or _natural_type(heading, place), place, rules)
+        for name, place in places.items()
+        for rules in [contract.get(name)]
+    )
+    drift = []
+    if contract and feed.drift_rule in ("reject", "exact"):
+        if layout or loaded_as is not None:
+            had = {name_key(name) for name, _ in loaded_as or ()}
+            missing = [name for name in missing if not layout and name_key(name) in had]
+        drift = _drift(missing, surplus)
+        if feed.drift_rule == "exact":
+            drift += _inexact(columns, heading, [] if layout and layout.map else declared_order)
+    return Binding(columns, tuple(drift))
+
+
+def listing(names: Iterable[str]) -> str:
+    quoted = [f"'{name[:80]}'" for name in names]
+    more = len(quoted) - _NAMES_IN_A_MESSAGE
+    return ", ".join(quoted[:_NAMES_IN_A_MESSAGE]) + (f" and {more} more" if more > 0 else "")
+
+
+def propose_alias(missing: Sequence[str], unknown: Sequence[str]) -> str:
+    """Advice for a file that lacks some columns and brings others."""
+    if not (missing and unknown):
+        return ""
+    old = (difflib.get_close_matches(unknown[0], missing, 1, 0) or missing)[0]
+    return (
+        f" If '{old}' was renamed to '{unknown[0]}', add an alias under `columns`: "
+        f"`{old}: {{aliases: [{unknown[0]}]}}`."
+    )
+
+
+def _natural_type(heading: Heading, place: int) -> str:
+    found = heading.types[place]
+    return "int53" if found == "integer" and not heading.typed else found
+
+
+def _by_name(heading: Heading, contract: Mapping[str, Column]) -> dict[str, int]:
+    found = {name_key(name): place for place, name in enumerate(heading.names)}
+    places = {}
+    for name, column in contract.items():
+        matches = sorted(
+            {found[key] for key in map(name_key, (name, *column.aliases)) if key in found}
+        )
+        if len(matches) > 1:
+            both = listing(heading.names[place] for place in matches)
+            raise Refusal(
+                "ambiguous_column",
+                f"The columns {both} all stand for '{name}'. Expected one. "
+                "Remove an alias, or choose with a layout's `map`.",
+            )
+        if matches:
+            places[name] = matches[0]
+    return places
+
+
+def _by_position(heading: Heading, contract: Mapping[str, Column]) -> dict[str, int]:
+    return dict(zip(contract, range(len(heading.names)), strict=False))
+
+
+def _by_map(
+    layout: str, pairs: Mapping[str, str | int], heading: Heading, contract: Mapping[str, Column]
+) -> dict[str, int]:
+    found = {name_key(name): place for place, name in enumerate(heading.names)}
+    spellings = {name_key(name): name for name in contract}
+    places = {}
+    for name, source in pairs.items():
+        place = source - 1 if isinstance(source, int) else found.get(name_key(source))
+        if place is None or place >= len(heading.names):
+            raise Refusal(
+                "missing_column",
+                f"The layout '{layout}' takes '{name}' from column {source!r}, but the file has "
+                f"{len(heading.names)} columns: {listing(heading.names)}. Correct `map` or `when`.",
+            )
+        places[spellings.get(name_key(name), name)] = place
+    return places
+
+
+def _require(feed: Feed, places: Collection[str], heading: Heading, unknown: Sequence[str]) -> None:
+    present = set(map(name_key, places))
+    if taken := [name for name in feed.own_columns if name_key(name) in present]:
+        raise Refusal(
+            "reserved_column",
+            f"The file has the column {listing(taken)}, a name that Forebay uses itself. "
+            "Declare it under another name, with this one in `aliases`.",
+        )
+    contract = feed.columns or {}
+    # Without a contract, a misspelt setting shows only as a column that no file has.
+    undeclared = (
+        name
+        for name in (*feed.order_by, *feed.deleted_when, *feed.partition_by)
+        if name not in contract
+    )
+    required = (name for name, column in contract.items() if column.required)
+    needed = dict.fromkeys([*feed.key, *filter(None, [feed.valid_from]), *undeclared, *required])
+    if missing := [name for name in needed if name_key(name) not in present]:
+        raise Refusal(
+            "missing_column",
+            f"The file lacks {listing(missing)}, which this feed needs. It has "
+            f"{listing(heading.names)}.{propose_alias(missing, unknown if contract else ())}",
+        )
+    if contract and not present & set(map(name_key, contract)):
+        raise Refusal(
+            "missing_column",
+            f"The file has none of the contract's columns. Expected {listing(contract)}, found "
+            f"{listing(heading.names)}. If it has no header row, set `format: {{header: false}}`.",
+        )
+
+
+def _drift(missing: list[str], unknown: list[str]) -> list[Reason]:
+    reasons = []
+    if missing:
+        advice = (
+            propose_alias(missing, unknown) or " To load it with nulls there, set `drift: add`."
+        )
+        reasons.append(
+            Reason("missing_column", f"The file lacks the column {listing(missing)}.{advice}")
+        )
+    if unknown:
+        message = (
+            f"The file has the column {listing(unknown)}, which the contract does not. "
+            "Add it to `columns`, or set `drift: add` or `drift: ignore`."
+        )
+        reasons.append(Reason("unknown_column", message))
+    return reasons
+
+
+def _inexact(columns: Sequence[Bound], heading: Heading, places: list[int]) -> list[Reason]:
+    reasons = []
+    if places != sorted(places):
+        message = (
+            f"`drift: exact` expects the columns in the order {listing(one.name for one in columns)}, "
+            f"and the file has {listing(heading.names)}."
+        )
+        reasons.append(Reason("column_order", message))
+    for column in columns if heading.typed else ():
+        found = heading.types[column.position]
+        # A contract has one name for all widths of a number.
+        family = {"integer": INTEGER_DIGITS, "float": FLOATS}.get(column.type, ())
+        if found not in (column.type, "null", *family):
+            message = f"`drift: exact` expects '{column.name}' as {column.type}, and the file has {found}."
+            reasons.append(Reason("column_type", message))
+    return reasons

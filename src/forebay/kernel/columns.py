@@ -1,0 +1,24 @@
+"""How frames name and type the table's columns."""
+
+import polars as pl
+
+from forebay.definition.contract import name_key
+from forebay.definition.types import stored_type
+from forebay.kernel.dtypes import polars_type
+
+INSTANT = pl.Datetime("us", "UTC")
+
+
+def cell(name: str) -> str:
+    """The frame's name for a table column.
+
+    The prefix keeps users' names apart from the kernel's own, and keeps Polars from reading
+    `^x$` or `*` as a pattern.
+    """
+    return f":{name_key(name)}"
+
+
+def widen(values: pl.Series, type_name: str) -> pl.Series:
+    """Values in a table's type, which is known to hold them all."""
+    dtype = polars_type(stored_type(type_name))
+    return values if values.dtype == dtype else values.cast(dtype)

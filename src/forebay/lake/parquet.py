@@ -1,0 +1,141 @@
+"""Reading and writing the table's Parquet files."""
+
+import io
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from forebay.definition.types import stored_type
+from forebay.delivery import Shape
+from forebay.kernel.columns import cell, widen
+from forebay.kernel.dtypes import polars_type
+from forebay.lake.commit import NewFile
+from forebay.lake.table import Table, TableFile
+
+_COLUMNS_WITH_STATISTICS = 32
+_LONGEST_TEXT_STATISTIC = 64
+_LONGEST_FOLDER_NAME = 240
+_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class TableFiles:
+    """Frames here name their columns by `kernel.columns.cell`; files use the table's names."""
+
+    table: Table
+    shape: Shape
+    partition_by: tuple[str, ...]
+    searched: tuple[str, ...]
+    """The columns that always get statistics."""
+
+    def write(self, frame: pl.DataFrame) -> NewFile:
+        """Writes rows that all belong to one partition."""
+        partition = {name: _partition_text(frame[cell(name)][0]) for name in self.partition_by}
+        columns = [
+            widen(frame[cell(name)], type_name).alias(name)
+            for name, type_name in self.shape
+            if cell(name) in frame.columns and name not in partition and type_name != "null"
+        ]
+        buffer = io.BytesIO()
+        pl.DataFrame(columns).write_parquet(buffer, compression="snappy")
+        folders = [_folder(name, text) for name, text in partition.items()]
+        path = "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"])
+        self.table.store.put(self.table.blob(path).key, buffer.getbuffer())
+        return NewFile(path, buffer.tell(), frame.height, partition, self._statistics(columns))
+
+    def read(
+        self, file: TableFile, size: int, names: Sequence[str] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """A file's rows in the table's types, in slices of about `size` bytes."""
+        blob = self.table.blob(file.path)
+        scan = pl.scan_parquet(
+            blob.local_path() or blob.read(), glob=False, hive_partitioning=False
+        )
+        places = {cell(name): place for place, name in enumerate(scan.collect_schema())}
+        types = {cell(name): type_name for name, type_name in self.shape}
+        partition = {cell(name): value for name, value in file.partition.items()}
+        wanted = list(types) if names is None else [cell(name) for name in names]
+        stored = [pl.nth(places[name]).alias(name) for name in wanted if name in places]
+        rows = scan.select(pl.len()).collect().item() if file.rows is None else file.rows
+        step = -(-rows // (1 + self.weight(file) // (2 * size))) or 1
+        for start in range(0, rows, step):
+            found = scan.slice(start, step).select(stored).collect() if stored else pl.DataFrame()
+            height = min(step, rows - start)
+            yield pl.DataFrame(
+                widen(found[name], types[name])
+                if name in found.columns and name not in partition
+                else _repeated(name, partition.get(name), types[name], height)
+                for name in wanted
+            )
+
+    def weight(self, file: TableFile) -> int:
+        """Roughly the bytes of a file's rows as text."""
+        return max(2 * file.size, 4 * len(self.shape) * (file.rows or 0))
+
+    def _statistics(self, columns: list[pl.Series]) -> str:
+        low, high, nulls = {}, {}, {}
+        searched = set(map(cell, self.searched))
+        for place, column in enumerate(columns):
+            wanted = cell(column.name) in searched
+            if column.dtype.is_nested() or not (wanted or place < _COLUMNS_WITH_STATISTICS):
+                continue
+            nulls[column.name] = column.null_count()
+            # Readers differ on NaN and parse decimals as floats, so those get no bounds.
+            exact = column.dtype.is_integer() or column.dtype.is_temporal()
+            cheap = exact or (wanted and column.dtype in (pl.String, pl.Boolean))
+            if cheap and (bounds := _bounds(column.min(), column.max())):
+                low[column.name], high[column.name] = bounds
+        rows = len(columns[0])
+        return json.dumps(
+            {"numRecords": rows, "minValues": low, "maxValues": high, "nullCount": nulls}
+        )
+
+
+def _repeated(name: str, value: Any, type_name: str, height: int) -> pl.Series:
+    return pl.Series(name, [value], polars_type(stored_type(type_name))).new_from_index(0, height)
+
+
+def _bounds(low: Any, high: Any) -> tuple[Any, Any] | None:
+    if low is None or (isinstance(low, str) and max(len(low), len(high)) > _LONGEST_TEXT_STATISTIC):
+        return None
+    if isinstance(low, datetime):
+        # Delta keeps milliseconds here. Rounding outwards is right for every reader.
+        room = datetime.max - high.replace(tzinfo=None)
+        high += min(room, timedelta(microseconds=-high.microsecond % 1000))
+        low, high = (
+            one.isoformat(timespec="milliseconds").replace("+00:00", "Z") for one in (low, high)
+        )
+    elif isinstance(low, date):
+        low, high = low.isoformat(), high.isoformat()
+    return low, high
+
+
+def _partition_text(value: Any) -> str | None:
+    """A value as the Delta protocol spells partition values."""
+    match value:
+        case None:
+            return None
+        case bool():
+            return str(value).lower()
+        case datetime():
+            return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
+        case Decimal():
+            return f"{value:f}"
+        case float():
+            return {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}.get(
+                str(value), str(value)
+            )
+    return str(value)
+
+
+def _folder(name: str, text: str | None) -> str:
+    """The log holds the value. The folder's name is for people, and may be cut short."""
+    value = _NULL_FOLDER if text is None else quote(text, safe="")
+    return f"{quote(name, safe='')}={value}"[:_LONGEST_FOLDER_NAME]

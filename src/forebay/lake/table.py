@@ -1,0 +1,122 @@
+"""A feed's Delta table as it stands: its version, its marker and its files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from forebay.errors import SystemFault
+from forebay.stores.store import Blob, Store
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+MARKER = "forebay"
+"""The Delta application id under which each commit names its ledger entry."""
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: str
+    """Below the table's folder."""
+    size: int
+    rows: int | None
+    partition: Mapping[str, Any] = field(default_factory=dict)
+    low: Mapping[str, Any] = field(default_factory=dict)
+    high: Mapping[str, Any] = field(default_factory=dict)
+    nulls: Mapping[str, int | None] = field(default_factory=dict)
+    logged_as: str = ""
+    """The path exactly as the log spells it."""
+
+    def may_overlap(self, column: str, first: datetime | None, last: datetime | None) -> bool:
+        """Whether a value of a timestamp column may lie between these, both included."""
+        low, high = self.low.get(column), self.high.get(column)
+        if self.rows is not None and self.nulls.get(column) == self.rows:
+            return False
+        # Other writers cut the greatest timestamp to whole milliseconds.
+        too_early = first and high and (first - high).total_seconds() >= 0.001
+        return not (too_early or (last and low and low > last))
+
+
+class Snapshot:
+    """One version of the table."""
+
+    def __init__(self, delta: "DeltaTable") -> None:
+        self.delta = delta
+        self.version = delta.version()
+        self.marker = delta.transaction_version(MARKER) or 0
+
+    @cached_property
+    def files(self) -> list[TableFile]:
+        import polars as pl
+
+        actions = pl.DataFrame(self.delta.get_add_actions(flatten=False))
+        statistics = [name for name in ("min", "max", "null_count") if name in actions.columns]
+        if "min" in statistics:
+            # Only timestamps are used to choose files, and a wide table has many other columns.
+            fields = actions["min"].struct.schema
+            times = [name for name, dtype in fields.items() if isinstance(dtype, pl.Datetime)]
+            narrow = pl.Struct({name: fields[name] for name in times})
+            counts = pl.Struct(dict.fromkeys(times, pl.Int64))
+            actions = (
+                actions.cast({"min": narrow, "max": narrow, "null_count": counts}, strict=False)
+                if times
+                else actions.drop(statistics)
+            )
+        return [
+            TableFile(
+                path=unquote(action["path"]),
+                size=action["size_bytes"],
+                rows=action.get("num_records"),
+                partition=action.get("partition") or {},
+                low=action.get("min") or {},
+                high=action.get("max") or {},
+                nulls=action.get("null_count") or {},
+                logged_as=action["path"],
+            )
+            for action in actions.sort("path").iter_rows(named=True)
+        ]
+
+    @property
+    def features(self) -> list[str]:
+        """What another tool has switched on that plain Parquet readers do not honour."""
+        protocol = self.delta.protocol()
+        mapping = self.delta.metadata().configuration.get("delta.columnMapping.mode", "none")
+        listed = [name for name in protocol.reader_features or () if name == "deletionVectors"]
+        return listed + ["columnMapping"] * (mapping != "none")
+
+
+@dataclass(frozen=True)
+class Table:
+    store: Store
+    feed: str
+
+    @property
+    def folder(self) -> str:
+        return f"tables/{self.feed}"
+
+    def blob(self, path: str) -> Blob:
+        return Blob(self.store, f"{self.folder}/{path}")
+
+    def log_key(self, version: int) -> str:
+        return f"{self.folder}/_delta_log/{version:020}.json"
+
+    def open(self) -> Snapshot | None:
+        """None when there is no table."""
+        log = self.store.list(f"{self.folder}/_delta_log")
+        if not any(item.key.endswith((".json", ".parquet")) for item in log):
+            return None
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
+
+        try:
+            return Snapshot(
+                DeltaTable(self.store.url(self.folder), storage_options=self.store.options())
+            )
+        except DeltaError as error:
+            raise SystemFault(
+                f"The Delta log of {self.folder} cannot be read: {error}\nIf it is damaged, delete "
+                f"the folder {self.folder} and run `forebay rebuild {self.feed}`."
+            ) from error

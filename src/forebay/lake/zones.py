@@ -1,0 +1,82 @@
+"""Where a feed's deliveries and their bad rows lie in the lake."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from forebay.delivery import Delivery
+from forebay.errors import SystemFault
+from forebay.stores.store import Store
+
+_REASONS = ".reasons.json"
+
+
+@dataclass(frozen=True)
+class Zones:
+    store: Store
+    feed: str
+
+    def key(self, delivery: Delivery, zone: str | None = None) -> str:
+        return f"{zone or delivery.zone}/{self.feed}/{delivery.date.date()}/{delivery.id}/{delivery.name}"
+
+    def rejects_folder(self, delivery_id: str) -> str:
+        return f"rejects/{self.feed}/{delivery_id}"
+
+    def rejects_keys(self, delivery: Delivery) -> list[str]:
+        return [f"{self.rejects_folder(delivery.id)}/{name}" for name in delivery.rejects]
+
+    def local_copy(self, delivery: Delivery, scratch: Path) -> Path:
+        key = self.key(delivery)
+        path = self.store.local_path(key) or scratch / f"kept-{delivery.id}"
+        try:
+            if not path.exists():
+                self.store.download(key, path)
+        except FileNotFoundError:
+            raise SystemFault(
+                f"The lake's copy of {delivery.name} is missing: expected it at {key}. "
+                "Restore it from a backup or from the source."
+            ) from None
+        return path
+
+    def place(
+        self,
+        decided: Sequence[Delivery],
+        before: Mapping[str, Delivery],
+        landed: Mapping[str, Path],
+    ) -> None:
+        """Puts each delivery in its zone. The ledger may name them only after this."""
+        moved = [
+            one
+            for one in decided
+            if one.zone and (one.id not in before or before[one.id].zone != one.zone)
+        ]
+        self.store.upload((self.key(one), landed[one.id]) for one in moved if one.id in landed)
+        for one in moved:
+            if one.id not in landed:
+                self.store.copy(self.key(before[one.id]), self.key(one))
+        for one in decided:
+            if one.status == "quarantined":
+                self.store.put(
+                    self.key(one) + _REASONS, json.dumps(one.to_json(), indent=2).encode()
+                )
+
+    def tidy(self, decided: Sequence[Delivery], before: Mapping[str, Delivery]) -> None:
+        """Removes what the ledger has just stopped naming.
+
+        A copy in raw always stays. That way two racing moves can never remove both copies.
+        """
+        stale: list[str] = []
+        for one in decided:
+            if old := before.get(one.id):
+                stale += set(self.rejects_keys(old)) - set(self.rejects_keys(one))
+                if old.zone == "quarantine" and one.zone == "raw":
+                    stale += [self.key(old), self.key(old) + _REASONS]
+        self.store.delete(stale)
+
+    def erase(self, delivery: Delivery) -> None:
+        rejects = [item.key for item in self.store.list(self.rejects_folder(delivery.id))]
+        quarantined = self.key(delivery, "quarantine")
+        self.store.delete(
+            [*rejects, self.key(delivery, "raw"), quarantined, quarantined + _REASONS]
+        )

@@ -1,0 +1,189 @@
+"""The reasons for which a date's deliveries can be refused."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TypeAlias
+
+from forebay.definition.contract import name_key
+from forebay.definition.feed import Feed, allowance
+from forebay.delivery import Delivery, Reason, Shape
+from forebay.kernel.binding import listing, propose_alias
+from forebay.lake.state import State
+from forebay.pipeline.days import Columns, day_in
+from forebay.pipeline.findings import Evidence, Finding, Tally
+
+Failures: TypeAlias = dict[str, tuple[Reason, ...]]
+
+
+class DateChecks:
+    """Each check takes the date's candidates by name, and passes whatever is not known yet."""
+
+    def __init__(
+        self, name: str, feed: Feed, state: State, evidence: Evidence, date: datetime
+    ) -> None:
+        self._name, self._feed, self._state, self._evidence, self._date = (
+            name,
+            feed,
+            state,
+            evidence,
+            date,
+        )
+        self.tallies: dict[str, Tally] = {}
+
+    @property
+    def of_each_part(self) -> list[Callable[[Sequence[Delivery]], Failures]]:
+        return [self._alone, self._columns, self._conflicts]
+
+    def surplus(self, parts: Sequence[Delivery], welcome: Collection[str]) -> Failures:
+        """`welcome`: the slots that `parts` leaves room for."""
+        expected = "one file" if self._feed.parts is None else f"{self._feed.parts} files"
+        message = (
+            f"Expected {expected} for {self._date.date()}, and this is one more. Say what several files of one "
+            "date mean: `parts: all` (together), `parts: latest` (the last by name alone), or their number."
+        )
+        return {
+            one.id: (Reason("parts", message),)
+            for one in parts
+            if one.slot not in welcome and not one.released
+        }
+
+    def as_a_snapshot(self, parts: Sequence[Delivery]) -> Reason | None:
+        findings = [self._evidence.finding(one) for one in parts]
+        if not parts or None in findings or any(one.released for one in parts):
+            return None
+        rows = sum(finding.rows - finding.bad_rows for finding in findings if finding)
+        if self._feed.keyed and not any(finding and finding.rows for finding in findings):
+            message = f"The snapshot has no rows, which would delete every key. If that is right, {self._release(parts[0])}."
+            return Reason("empty_snapshot", message)
+        if not self._before or self._feed.max_deletes == "100%":
+            return None
+        if self._feed.keyed:
+            lacking, total = self._evidence.shortfall(self._before, parts) or (0, 0)
+        else:
+            total = sum(one.rows_loaded for one in self._before)
+            lacking = total - rows
+        if lacking <= allowance(self._feed.max_deletes, total):
+            return None
+        message = (
+            f"The snapshot lacks {lacking:,} of the {total:,} {'keys' if self._feed.keyed else 'rows'} of "
+            f"{self._before[0].date.date()}, and `max_deletes` allows {self._feed.max_deletes}. "
+            f"If they are really gone, {self._release(parts[0])}."
+        )
+        return Reason("max_deletes", message)
+
+    @cached_property
+    def _before(self) -> tuple[Delivery, ...]:
+        date = self._state.date_before(self._date)
+        return day_in(self._state, date, self._feed).loaded if date else ()
+
+    def _release(self, delivery: Delivery) -> str:
+        return f"run `forebay release {self._name} {delivery.id}`"
+
+    def _alone(self, parts: Sequence[Delivery]) -> Failures:
+        failures = {}
+        for one in parts:
+            finding = self._evidence.finding(one) or Finding()
+            reasons = [finding.refusal] if finding.refusal else []
+            if not (one.released or finding.accepted):
+                reasons += [*finding.drift, *self._too_many_rejects(one, finding, 0)]
+            if one.contested and not one.released:
+                message = (
+                    "A file of this name is already loaded, with other bytes. Say what a changed file means: "
+                    "`on_change: append` (more rows) or `on_change: replace` (a correction)."
+                )
+                reasons.append(Reason("on_change", message))
+            if reasons:
+                failures[one.id] = tuple(reasons)
+        return failures
+
+    def _too_many_rejects(
+        self, delivery: Delivery, finding: Finding, conflicts: int
+    ) -> list[Reason]:
+        bad = finding.bad_rows + conflicts
+        if not bad or bad <= allowance(self._feed.max_rejects, finding.rows):
+            return []
+        examples = list(finding.examples)
+        if conflicts:
+            examples.append(
+                f"{conflicts:,} have a duplicate key with other values, and no `order_by` decides"
+            )
+        message = (
+            f"{bad:,} of {finding.rows:,} rows {'is' if bad == 1 else 'are'} bad, and `max_rejects` allows "
+            f"{self._feed.max_rejects}: {'; '.join(one.rstrip('.') for one in examples)}. "
+            f"`forebay rejects {self._name}` lists them. To load the good rows, {self._release(delivery)}."
+        )
+        return [Reason("max_rejects", message)]
+
+    def _columns(self, parts: Sequence[Delivery]) -> Failures:
+        everywhere, so_far = Columns(self._feed), Columns(self._feed)
+        for first, shape in self._state.shapes(apart_from=self._date):
+            everywhere.add(shape)
+            if first < self._date:
+                so_far.add(shape)
+        previous = self._before[-1] if self._feed.drift_rule == "add" and self._before else None
+        last = (previous.name, previous.shape or ()) if previous else None
+        failures: Failures = {}
+        for one in parts:
+            if not (finding := self._evidence.finding(one)):
+                break
+            if last and finding.shape == last[1]:
+                last = one.name, finding.shape
+                continue
+            reasons = [_type_changed(*clash) for clash in everywhere.clashes(finding.shape)]
+            if last and self._feed.drift_rule == "add" and not (one.released or finding.layout):
+                reasons += self._dropped(one, finding.shape, last, so_far)
+            if reasons:
+                failures[one.id] = tuple(reasons)
+                continue
+            everywhere.add(finding.shape)
+            so_far.add(finding.shape)
+            last = one.name, finding.shape
+        return failures
+
+    def _dropped(
+        self, delivery: Delivery, shape: Shape, last: tuple[str, Shape], known: Columns
+    ) -> list[Reason]:
+        unknown = [name for name, _ in shape if name not in known]
+        if not (unknown or self._feed.keyed):
+            return []
+        present = {name_key(name) for name, _ in shape}
+        missing = [name for name, _ in last[1] if name_key(name) not in present]
+        if not missing:
+            return []
+        if unknown:
+            problem = f"and brings {listing(unknown)}, which may be a rename.{propose_alias(missing, unknown)}"
+            if not self._feed.columns:
+                problem += " Keep `drift: add` for the other columns."
+        else:
+            problem = "so every row would change."
+        message = (
+            f"The file lacks {listing(missing)}, which {last[0]} has, {problem} "
+            f"To load it as it is, {self._release(delivery)}."
+        )
+        return [Reason("possible_rename" if unknown else "missing_column", message)]
+
+    def _conflicts(self, parts: Sequence[Delivery]) -> Failures:
+        tallies = self._evidence.tallies(parts) if self._feed.keyed and parts else None
+        self.tallies.update(tallies or {})
+        failures = {}
+        for one in parts if tallies else ():
+            finding, conflicts = self._evidence.finding(one), self.tallies[one.id].conflicts
+            if (
+                not finding
+                or one.released
+                or (finding.accepted and conflicts <= one.rows_conflicting)
+            ):
+                continue
+            if reasons := self._too_many_rejects(one, finding, conflicts):
+                failures[one.id] = tuple(reasons)
+        return failures
+
+
+def _type_changed(name: str, expected: str, found: str) -> Reason:
+    expected, found = (type_name.replace("int53", "integer") for type_name in (expected, found))
+    message = (
+        f"The column '{name}' is {expected} in the table and {found} in this file, and neither holds all "
+        "values of the other. Give it a type under `columns`."
+    )
+    return Reason("column_type", message)

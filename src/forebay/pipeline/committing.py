@@ -1,0 +1,61 @@
+"""The one way in which a feed moves on: a ledger entry, and then the table."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from forebay.errors import ForebayError, SystemFault
+from forebay.lake.commit import TABLE_FACT, CannotFinish, TableChange, finish, set_aside
+from forebay.lake.ledger import Entry, Ledger, Overtaken
+from forebay.lake.table import Snapshot
+from forebay.pipeline.job import Job
+
+Outcome = TypeVar("Outcome")
+_MOST_ATTEMPTS = 50
+
+
+def until_unopposed(job: Job, attempt: Callable[[Ledger, int], Outcome]) -> Outcome:
+    """Runs an attempt on the newest ledger, and again whenever another run gets there first."""
+    for number in range(_MOST_ATTEMPTS):
+        ledger = Ledger(job.store, job.name)
+        try:
+            return attempt(ledger, number)
+        except Overtaken:
+            pass
+        except (OSError, SystemFault):
+            # The winner of a race may have moved a file that this attempt was reading.
+            if not ledger.has_moved_on():
+                raise
+        time.sleep(random.uniform(0, 0.02 * number))
+    raise SystemFault(f"Other runs of '{job.name}' kept getting there first. Run again.")
+
+
+def commit(
+    job: Job, ledger: Ledger, entry: Entry, base: Snapshot | None, change: TableChange | None
+) -> None:
+    """Raises Overtaken only if nothing was written to the ledger."""
+    for one in entry.deliveries:
+        if (
+            one.rows_read != one.rows_loaded + one.rows_rejected + one.rows_duplicate
+            or one.rows_loaded < 0
+        ):
+            raise ForebayError(f"Nothing was committed: the rows of {one.name} do not add up.")
+    if change:
+        entry.facts[TABLE_FACT] = set_aside(job.table, ledger, base, change)
+    try:
+        ledger.append(entry)
+    except Overtaken:
+        if change:
+            paths = [entry.facts[TABLE_FACT]["commit"], *(file.path for file in change.added)]
+            job.store.delete(job.table.blob(path).key for path in paths)
+        raise
+    try:
+        finish(job.table, ledger, base, ours=True)
+    except CannotFinish:
+        raise Interrupted from None
+    ledger.checkpoint_if_due()
+
+
+class Interrupted(Exception):
+    """The entry stands, but another tool moved the table's files before the table could follow."""

@@ -1,0 +1,115 @@
+"""Judges what has been put before it, and commits the verdicts together with their rows."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from forebay.delivery import Delivery
+from forebay.lake.commit import TABLE_FACT
+from forebay.lake.ledger import Entry, Ledger, Overtaken
+from forebay.pipeline.catching_up import Standing
+from forebay.pipeline.committing import commit
+from forebay.pipeline.days import day_in, newest_whole_day
+from forebay.pipeline.inquiry import Inquiry
+from forebay.pipeline.job import Job
+from forebay.pipeline.loading import Loaded, Past, load
+from forebay.pipeline.reader import Reader
+from forebay.pipeline.results import KINDS_OF_CHANGE
+from forebay.pipeline.rows import table_files
+from forebay.pipeline.verdicts import judge
+from forebay.pipeline.versions import StoredVersions
+
+
+@dataclass
+class Case:
+    entry: Entry
+    prompts: Mapping[str, Delivery]
+    landed: Mapping[str, Path] = field(default_factory=dict)
+    doubted: Collection[str] = ()
+    afresh: bool = False
+    approve: Callable[[Mapping[str, Delivery]], None] = lambda decided: None
+    """Sees the verdicts before anything is written, and may raise."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    handled: list[Delivery]
+    keys: dict[str, int] | None
+
+
+def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision:
+    state, feed = ledger.state, job.feed
+    reader = Reader(job, case.landed, [] if case.afresh else [shape for _, shape in state.shapes()])
+    shape = stored = None
+    if standing.sound and standing.snapshot:
+        shape = tuple((name, type_name) for name, type_name in state.fact(TABLE_FACT)["shape"])
+        if feed.keyed:
+            stored = StoredVersions(
+                reader, table_files(job.table, feed, shape), standing.snapshot.files
+            )
+    inquiry = Inquiry(reader, stored, state, case.doubted)
+    try:
+        decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)
+        case.approve(decided)
+    except BaseException:
+        job.store.delete(reader.written)
+        raise
+    decided = inquiry.with_conflicts_listed(decided)
+    before = {key: old for key in decided if (old := state.get(key))}
+    handled = [one for key, one in decided.items() if one != before.get(key)]
+    past = Past(
+        shape,
+        standing.snapshot.files if standing.snapshot else [],
+        {date: day_in(state, date, feed) for date in {one.date for one in decided.values()}},
+        state.date_before(None),
+        newest_whole_day(state, feed) if feed.mode == "replace" else None,
+    )
+    state.put(handled)
+    loaded = load(reader, stored, state, past)
+    if job.writes:
+        case.entry.deliveries, case.entry.changes = handled, loaded.changes
+        _write(job, ledger, standing, case, loaded, before, reader)
+    return Decision(
+        [one for one in handled if _is_news(one, before.get(one.id)) or one.id in case.prompts],
+        _keys(loaded) if feed.keyed else None,
+    )
+
+
+def _write(
+    job: Job,
+    ledger: Ledger,
+    standing: Standing,
+    case: Case,
+    loaded: Loaded,
+    before: Mapping[str, Delivery],
+    reader: Reader,
+) -> None:
+    handled = case.entry.deliveries
+    needed = {key for one in handled for key in job.zones.rejects_keys(one)}
+    needed |= {
+        job.table.blob(file.path).key for file in (loaded.change.added if loaded.change else ())
+    }
+    job.store.delete(key for key in reader.written if key not in needed)
+    job.zones.place(handled, before, case.landed)
+    try:
+        commit(job, ledger, case.entry, standing.snapshot, loaded.change)
+    except Overtaken:
+        # A run's own stamp is in no other run's paths, so nobody else can be naming these copies.
+        own = [one for one in handled if one.id in case.landed and one.date == one.arrived]
+        job.store.delete(reader.written)
+        for one in own:
+            job.zones.erase(one)
+        raise
+    job.zones.tidy(handled, before)
+
+
+def _is_news(now: Delivery, was: Delivery | None) -> bool:
+    return was is None or (was.status, was.rows_loaded) != (now.status, now.rows_loaded)
+
+
+def _keys(loaded: Loaded) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for date in loaded.changed_dates or loaded.changes:
+        total.update(loaded.changes.get(date, {}))
+    return {kind: total[kind] for kind in KINDS_OF_CHANGE}

@@ -1,0 +1,279 @@
+"""Answers the planner's questions by reading rows, as few as will do."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+import polars as pl
+
+from forebay.delivery import Delivery
+from forebay.engines.engine import Output, Stage
+from forebay.engines.routing import route
+from forebay.kernel.sightings import conflict_rejects, settle
+from forebay.lake.state import State
+from forebay.lake.zones import Zones
+from forebay.pipeline.days import Day, by_name, day_in
+from forebay.pipeline.findings import Finding, Shortfall, Tally
+from forebay.pipeline.pieces import Piece
+from forebay.pipeline.reader import Reader, Selection
+from forebay.pipeline.scanning import CONFLICTS, list_rejects
+from forebay.pipeline.versions import StoredVersions, may_hold_current
+
+Ids: TypeAlias = tuple[str, ...]
+Numbers: TypeAlias = list[tuple[int, ...]]
+
+
+def _ids(deliveries: Sequence[Delivery]) -> Ids:
+    return tuple(one.id for one in deliveries)
+
+
+class Inquiry:
+    def __init__(
+        self, reader: Reader, stored: StoredVersions | None, state: State, doubted: Collection[str]
+    ) -> None:
+        """What the ledger says of a loaded delivery is taken as it stands, unless it is `doubted`."""
+        self._reader, self._stored, self._feed, self._state = reader, stored, reader.job.feed, state
+        self._doubted = doubted
+        newest = state.date_before(None)
+        self._newest = day_in(state, newest, self._feed) if newest and stored else None
+        self._accepted: dict[str, Finding] = {}
+        self._tallies: dict[Ids, dict[str, Tally]] = {}
+        self._shortfalls: dict[tuple[Ids, Ids], Shortfall] = {}
+        self._last_tallied: dict[str, Sequence[Delivery]] = {}
+        self._open_findings: dict[str, Delivery] = {}
+        self._open_tallies: dict[Ids, Sequence[Delivery]] = {}
+        self._open_shortfalls: dict[
+            tuple[Ids, Ids], tuple[Sequence[Delivery], Sequence[Delivery]]
+        ] = {}
+
+    def finding(self, delivery: Delivery) -> Finding | None:
+        if delivery.id in self._accepted:
+            return self._accepted[delivery.id]
+        if delivery.id in self._reader.findings:
+            return self._reader.findings[delivery.id]
+        if delivery.defect:
+            return Finding(refusal=delivery.defect)
+        # The planner takes a delivery for loaded while its finding is still open.
+        guessed = delivery.id in self._open_findings
+        if delivery.status == "loaded" and not guessed and delivery.id not in self._doubted:
+            return self._accepted.setdefault(delivery.id, _as_recorded(delivery))
+        self._open_findings.setdefault(delivery.id, delivery)
+        return None
+
+    def tallies(self, parts: Sequence[Delivery]) -> Mapping[str, Tally] | None:
+        ids = _ids(parts)
+        self._last_tallied |= dict.fromkeys(ids, parts)
+        if ids not in self._tallies:
+            self._open_tallies[ids] = parts
+        return self._tallies.get(ids)
+
+    def shortfall(self, before: Sequence[Delivery], parts: Sequence[Delivery]) -> Shortfall | None:
+        question = _ids(before), _ids(parts)
+        if question not in self._shortfalls:
+            self._open_shortfalls[question] = before, parts
+        return self._shortfalls.get(question)
+
+    def investigate(self) -> bool:
+        """A later kind of question may rest on a guess about an earlier kind, so it waits."""
+        findings, tallies, shortfalls = (
+            self._open_findings,
+            self._open_tallies,
+            self._open_shortfalls,
+        )
+        self._open_findings, self._open_tallies, self._open_shortfalls = {}, {}, {}
+        if findings:
+            self._reader.read_new(list(findings.values()), self._hopeful(list(findings.values())))
+        elif tallies:
+            self._tally(list(tallies.values()))
+        elif shortfalls:
+            self._measure(list(shortfalls.values()))
+        return bool(findings or tallies or shortfalls)
+
+    def with_conflicts_listed(self, decided: Mapping[str, Delivery]) -> dict[str, Delivery]:
+        """Lists the conflicting rows among the rejects, now that the verdicts are final."""
+        groups: dict[Ids, list[str]] = {}
+        for one in decided.values():
+            if (
+                one.rows_conflicting
+                and one.status in ("loaded", "quarantined")
+                and one.id in self._last_tallied
+            ):
+                groups.setdefault(_ids(self._last_tallied[one.id]), []).append(one.id)
+        listed = dict(decided)
+        if not groups or not self._reader.job.writes:
+            return listed
+        reader, job = self._reader, self._reader.job
+        together = [self._last_tallied[wanted[0]] for wanted in groups.values()]
+        self._read(*together)
+        questions = [
+            (reader.select(parts), reader.select(one for one in parts if one.id in wanted))
+            for parts, wanted in zip(together, groups.values(), strict=True)
+        ]
+        places = pl.Series(
+            [number for number, piece in enumerate(reader.pieces) for _ in piece.parts],
+            dtype=pl.UInt32,
+        )
+        found = self._in_buckets("finding conflicts", partial(_conflicts, questions, places))
+        tasks = [_ListConflicts(piece, job.zones) for piece in reader.pieces]
+        for names in job.engine.run("listing conflicts", tasks, [found]).values:
+            for delivery, name in names.items():
+                listed[delivery] = replace(
+                    listed[delivery], rejects=(*listed[delivery].rejects, name)
+                )
+                reader.written.append(f"{job.zones.rejects_folder(delivery)}/{name}")
+        found.discard()
+        return listed
+
+    def _hopeful(self, deliveries: list[Delivery]) -> set[str]:
+        """Those whose good rows will probably all go into the table as they are."""
+        feed = self._feed
+        dates = {one.date for one in deliveries}
+        replaces_all = feed.mode == "replace" or (feed.mode == "upsert" and feed.full_snapshots)
+        if replaces_all:
+            return {one.id for one in deliveries if one.date == max(dates)}
+        first_day = len(dates) == 1 and not self._newest and not feed.valid_from
+        return set(_ids(deliveries)) if feed.mode == "append" or first_day else set()
+
+    def _read(self, *groups: Sequence[Delivery]) -> None:
+        everyone = [one for group in groups for one in group]
+        for one in everyone:
+            self.finding(one)  # a record that stands must not give way to a second reading
+        self._reader.read_loaded(everyone)
+
+    def _in_buckets(self, label: str, task: Callable[..., Output[Numbers]]) -> Stage[Numbers]:
+        reader = self._reader
+        return reader.job.engine.run(
+            label, [task] * reader.buckets, reader.sightings, reader.versions
+        )
+
+    def _tally(self, groups: list[Sequence[Delivery]]) -> None:
+        asked = []
+        # A question about a date may rest on an earlier answer, so only the first is sure to matter.
+        for parts in {parts[0].date: parts for parts in reversed(groups)}.values():
+            standing = _ids(parts) == day_in(self._state, parts[0].date, self._feed).ids
+            if standing and all(one.id in self._accepted for one in parts):
+                self._tallies[_ids(parts)] = {
+                    one.id: Tally(one.rows_duplicate, one.rows_conflicting) for one in parts
+                }
+            else:
+                asked.append(parts)
+        if not asked:
+            return
+        self._read(*asked)
+        # Each group is another date, so they can be settled together.
+        everyone = sorted((one for parts in asked for one in parts), key=by_name)
+        repeats: Counter[int] = Counter()
+        conflicts: Counter[int] = Counter()
+        for rows in self._in_buckets(
+            "checking keys", partial(_tallies, self._reader.select(everyone))
+        ).values:
+            for rank, repeated, conflicting in rows:
+                repeats[rank] += repeated
+                conflicts[rank] += conflicting
+        found = {one.id: Tally(repeats[rank], conflicts[rank]) for rank, one in enumerate(everyone)}
+        self._tallies |= {_ids(parts): {one.id: found[one.id] for one in parts} for parts in asked}
+
+    def _table_has_keys_of(self, before: Sequence[Delivery]) -> bool:
+        newest: Day | None = self._newest
+        return bool(newest and newest.clean and newest.ids == _ids(before))
+
+    def _measure(self, pairs: list[tuple[Sequence[Delivery], Sequence[Delivery]]]) -> None:
+        from_table = [self._table_has_keys_of(before) for before, _ in pairs]
+        if self._stored and any(from_table):
+            self._stored.read(
+                file for file in self._stored.listed if may_hold_current(file, self._feed)
+            )
+        raw = [
+            () if known else before for known, (before, _) in zip(from_table, pairs, strict=True)
+        ]
+        self._read(*raw, *(parts for _, parts in pairs))
+        everyone = {
+            one.id: one for group in (*raw, *(parts for _, parts in pairs)) for one in group
+        }
+        ranks = {one.id: rank for rank, one in enumerate(sorted(everyone.values(), key=by_name))}
+        questions = [
+            ([ranks[one.id] for one in before], [ranks[one.id] for one in parts])
+            for before, (_, parts) in zip(raw, pairs, strict=True)
+        ]
+        answers = self._in_buckets(
+            "counting deletes",
+            partial(_shortfalls, self._reader.select(everyone.values()), questions),
+        ).values
+        for number, (before, parts) in enumerate(pairs):
+            lacking, total = (sum(bucket[number][place] for bucket in answers) for place in (0, 1))
+            self._shortfalls[_ids(before), _ids(parts)] = Shortfall(lacking, total)
+
+
+def _as_recorded(delivery: Delivery) -> Finding:
+    return Finding(
+        layout=delivery.layout,
+        shape=delivery.shape or (),
+        rows=delivery.rows_read,
+        bad_rows=delivery.rows_rejected - delivery.rows_conflicting,
+        keys_unreadable=delivery.keys_unreadable,
+        latest_change=delivery.latest_change,
+        rejects=tuple(name for name in delivery.rejects if not name.startswith(CONFLICTS)),
+        accepted=True,
+    )
+
+
+def _tallies(selection: Selection, sightings: pl.DataFrame | None, _: object) -> Output[Numbers]:
+    crowded = settle(selection.pick(sightings)).filter(pl.col("repeats") | pl.col("conflicts"))
+    return Output(crowded.group_by("rank").agg(pl.col("repeats", "conflicts").sum()).rows())
+
+
+def _shortfalls(
+    selection: Selection,
+    questions: list[tuple[list[int], list[int]]],
+    sightings: pl.DataFrame | None,
+    versions: pl.DataFrame | None,
+) -> Output[Numbers]:
+    """Each question has the ranks of two dates' deliveries. No earlier ranks: ask the table."""
+    rows = selection.pick(sightings).select(
+        "key", "rank", stands=~pl.col("bad") & ~pl.col("deletes")
+    )
+    single = selection.parts["rank"].drop_nulls().unique()
+    by_rank = {single[0]: rows} if len(single) == 1 else route(rows, pl.col("rank"))
+
+    def of(ranks: list[int]) -> pl.DataFrame:
+        return pl.concat([rows.clear(), *(by_rank[rank] for rank in ranks if rank in by_rank)])
+
+    answers: Numbers = []
+    for before, parts in questions:
+        if before or versions is None:
+            keys = of(before).filter("stands")["key"].unique()
+        else:
+            keys = versions["key"].filter(versions["end"].is_null())
+        answers.append((len(keys) - int(keys.is_in(of(parts)["key"].implode()).sum()), len(keys)))
+    return Output(answers)
+
+
+def _conflicts(
+    questions: list[tuple[Selection, Selection]],
+    places: pl.Series,
+    sightings: pl.DataFrame | None,
+    _: object,
+) -> Output[Numbers]:
+    found = pl.concat(
+        wanted.pick(settle(together.pick(sightings)).filter("conflicts")).select("part", "row")
+        for together, wanted in questions
+    )
+    return Output([], route(found, places.gather(found["part"])))
+
+
+@dataclass(frozen=True)
+class _ListConflicts:
+    piece: Piece
+    zones: Zones
+
+    def __call__(self, wanted: pl.DataFrame | None) -> Output[dict[str, str]]:
+        if wanted is None:
+            return Output({})
+        frame = self.piece.conform(self.piece.cells()[0].frame[wanted["row"].sort()]).frame
+        return Output(
+            list_rejects(
+                self.zones, self.piece, conflict_rejects(frame, self.piece.feed), CONFLICTS
+            )
+        )

@@ -1,0 +1,293 @@
+"""Landing: which of a source's offers are new deliveries, and under which date."""
+
+import hashlib
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from forebay.delivery import Delivery, delivery_id
+from forebay.errors import NothingArrived
+from forebay.lake.state import State
+from forebay.pipeline.job import Job
+from forebay.sources.finding import find_offers
+from forebay.sources.offer import Fetched, Offer, Request
+
+_TRANSFERS_AT_ONCE = 12
+_BLOCK = 2**20
+
+
+@dataclass
+class Intake:
+    arrivals: list[Delivery] = field(default_factory=list)
+    landed: dict[str, Path] = field(default_factory=dict)
+    """The local copy of each arrival, by id."""
+    marks: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    incomplete: bool = False
+    """The date that was asked for is not all there yet."""
+
+
+class _Copy(NamedTuple):
+    offer: Offer
+    fetched: Fetched
+    path: Path
+
+
+def natural_order(name: str) -> list[tuple[str, int]]:
+    """Sorts part_9 before part_10."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,30})", name)]
+
+
+def take_in(job: Job, state: State, request: Request, meanwhile: Callable[[], object]) -> Intake:
+    """Copies what is new. `meanwhile` runs beside the copying, if there is any."""
+    landing = _Landing(job, state, request, meanwhile)
+    with find_offers(job.name, job.definition, request, landing) as offers:
+        landing.land_refused([offer for offer in offers if offer.refusal])
+        offers = [offer for offer in offers if not offer.refusal]
+        if request.single and request.first and not offers and not state.on(request.first):
+            raise NothingArrived(f"No delivery for {request.first.date()} is in the source.")
+        offers.sort(key=lambda offer: offer.name)
+        landing.land_dated([offer for offer in offers if offer.date])
+        if undated := [offer for offer in offers if not offer.date]:
+            (landing.land_snapshot if job.feed.whole else landing.land_undated)(undated)
+    return landing.intake
+
+
+class _Landing:
+    def __init__(
+        self, job: Job, state: State, request: Request, meanwhile: Callable[[], object]
+    ) -> None:
+        self._job, self._state, self._request, self._meanwhile = job, state, request, meanwhile
+        self._now = datetime.now(UTC)
+        self._stamp = (request.single and request.first) or self._now
+        self._sequence = state.last_sequence()
+        self._unsteady: set[int] = set()
+        self.intake = Intake()
+
+    def marks(self) -> Mapping[str, str]:
+        return self._marks
+
+    def versions(self, name: str) -> list[Delivery]:
+        return self._state.versions(name)
+
+    def on(self, date: datetime) -> list[Delivery]:
+        return self._state.on(date)
+
+    def local_copy(self, delivery: Delivery) -> Path:
+        return self._job.zones.local_copy(delivery, self._job.scratch)
+
+    def land_refused(self, offers: list[Offer]) -> None:
+        for copy in self._fetch(self._unread(offers)).values():
+            self._land(copy, self._now, self.versions(copy.offer.name))
+
+    def land_dated(self, offers: list[Offer]) -> None:
+        unread = self._unread(offers)
+        copies = self._fetch(unread)
+        by_date: dict[datetime, list[Offer]] = defaultdict(list)
+        for offer in unread:
+            by_date[offer.date or self._stamp].append(offer)
+        for date, parts in sorted(by_date.items()):
+            here = [copies[id(offer)] for offer in parts if id(offer) in copies]
+            if self._job.feed.whole and not self._is_complete(date, parts):
+                continue
+            for copy in here:
+                earlier = [one for one in self.versions(copy.offer.name) if one.date == date]
+                self._land(copy, date, earlier)
+
+    def land_undated(self, offers: list[Offer]) -> None:
+        """Append and change feeds: each new or changed file is stamped by itself."""
+        feed = self._job.feed
+        for copy in self._fetch(self._unread(offers)).values():
+            earlier = self.versions(copy.offer.name)
+            loaded = [one for one in earlier if one.status == "loaded"]
+            if earlier and earlier[-1].digest == copy.fetched.digest:
+                self._note_mark(copy)
+            elif loaded and not copy.offer.extract and _has_grown(copy, loaded[-1]):
+                self._arrive(copy, loaded[-1].date, slot=loaded[-1].slot)
+            elif not earlier or copy.offer.extract or feed.on_change == "append":
+                self._arrive(copy, self._stamp)
+            elif feed.on_change == "replace":
+                self._arrive(copy, self._stamp, slot=earlier[-1].slot)
+            elif feed.mode == "append" and (loaded or _is_contested(earlier[-1])):
+                self._arrive(copy, self._stamp, contested=True)
+            else:
+                self._arrive(copy, self._stamp, slot=_slot_to_mend(earlier))
+
+    def land_snapshot(self, offers: list[Offer]) -> None:
+        """Replace and full-snapshot feeds: the files now in the source are one snapshot."""
+        if self._job.feed.parts == "latest":
+            offers = [max(offers, key=lambda offer: natural_order(offer.name))]
+        unread = self._unread(offers)
+        copies = self._fetch(unread)
+        earlier = {id(offer): self.versions(offer.name) for offer in offers}
+        new_date = self._request.single and not any(
+            one.date == self._stamp for versions in earlier.values() for one in versions
+        )
+        changed = [
+            copy
+            for key, copy in copies.items()
+            if not earlier[key] or earlier[key][-1].digest != copy.fetched.digest
+        ]
+        renamed = self._renamed(changed)
+        if not new_date and len(renamed) == len(changed):
+            for copy in copies.values():
+                self._note_mark(copy)
+            for copy, date in renamed:
+                self._arrive(copy, date)
+            return
+        tried = set(map(id, unread))
+        copies |= self._fetch([offer for offer in offers if id(offer) not in tried])
+        if not self._is_complete(self._stamp, offers):
+            return
+        for key, copy in sorted(copies.items(), key=lambda item: item[1].offer.name):
+            versions = earlier[key]
+            same_date = [one for one in versions if one.date == self._stamp]
+            if same_date:
+                self._land(copy, self._stamp, same_date)
+            else:
+                self._arrive(copy, self._stamp, slot=_slot_to_mend(versions))
+
+    @cached_property
+    def _marks(self) -> dict[str, str]:
+        return self._state.marks()
+
+    def _unread(self, offers: list[Offer]) -> list[Offer]:
+        if self._request.rescan or not offers:
+            return offers
+        marks = self._marks
+        return [
+            offer for offer in offers if offer.mark is None or marks.get(offer.name) != offer.mark
+        ]
+
+    def _renamed(self, changed: list[_Copy]) -> list[tuple[_Copy, datetime]]:
+        """New names for bytes that the newest snapshot already has."""
+        newest = self._state.date_before(None)
+        digests = (
+            {one.digest for one in self._state.on(newest) if one.status == "loaded"}
+            if newest
+            else ()
+        )
+        return [
+            (copy, newest)
+            for copy in changed
+            if newest and copy.fetched.digest in digests and not self.versions(copy.offer.name)
+        ]
+
+    def _is_complete(self, date: datetime, offers: list[Offer]) -> bool:
+        """Half a snapshot would read as deletes, so it stays in the source."""
+        parts = self._job.feed.parts
+        short = isinstance(parts, int) and len(offers) < parts and not self._state.on(date)
+        if short:
+            self.intake.notes.append(
+                f"{date.date()} has {len(offers)} of its {parts} parts, and waits for the rest."
+            )
+        complete = not short and self._unsteady.isdisjoint(map(id, offers))
+        self.intake.incomplete |= self._request.single and not complete
+        return complete
+
+    def _fetch(self, offers: Sequence[Offer]) -> dict[int, _Copy]:
+        """The copies that succeeded, by the `id` of their offer."""
+        if not offers:
+            return {}
+        prefix = f"{self._job.scratch}/{uuid.uuid4().hex[:8]}-"
+        paths = [Path(f"{prefix}{number}") for number in range(len(offers))]
+        step = 1 + len(offers) // (8 * _TRANSFERS_AT_ONCE)
+
+        def fetch_some(start: int) -> list[Fetched | None]:
+            return [offers[n].fetch(paths[n]) for n in range(start, min(start + step, len(offers)))]
+
+        results: list[Fetched | None] = []
+        pool = ThreadPoolExecutor(_TRANSFERS_AT_ONCE)
+        try:
+            self._job.report("copying", 0, len(offers))
+            batches = pool.map(fetch_some, range(0, len(offers), step))
+            self._meanwhile()
+            for batch in batches:
+                results += batch
+                self._job.report("copying", len(results), len(offers))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        copies = {}
+        for offer, fetched, path in zip(offers, results, paths, strict=True):
+            if fetched is None:
+                self._unsteady.add(id(offer))
+                self.intake.notes.append(
+                    f"{offer.name} changed while it was copied, and is left for the next run."
+                )
+                self.intake.incomplete |= self._request.single
+            elif fetched.size or not offer.extract:
+                copies[id(offer)] = _Copy(offer, fetched, path)
+        return copies
+
+    def _land(self, copy: _Copy, date: datetime, corrects: list[Delivery]) -> None:
+        if corrects and corrects[-1].digest == copy.fetched.digest:
+            self._note_mark(copy)
+        else:
+            self._arrive(copy, date, slot=corrects[-1].slot if corrects else None)
+
+    def _note_mark(self, copy: _Copy) -> None:
+        if copy.offer.mark is not None and self._marks.get(copy.offer.name) != copy.offer.mark:
+            self.intake.marks[copy.offer.name] = copy.offer.mark
+
+    def _arrive(
+        self, copy: _Copy, date: datetime, slot: str | None = None, contested: bool = False
+    ) -> None:
+        self._note_mark(copy)
+        if copy.offer.slot:
+            slot, rivals = copy.offer.slot, self._state.in_slot(copy.offer.slot)
+            if copy.offer.extract and any(one.status == "loaded" for one in rivals):
+                return
+        self._sequence += 1
+        name, (digest, sha256, size) = copy.offer.name, copy.fetched
+        identity = delivery_id(name, date, digest)
+        if known := self._state.get(identity):
+            # An earlier version has come back. What a person decided about it still holds.
+            self.intake.arrivals.append(replace(known, sequence=self._sequence))
+            return
+        dated = copy.offer.date is not None
+        self.intake.landed[identity] = copy.path
+        self.intake.arrivals.append(
+            Delivery(
+                identity,
+                name,
+                date,
+                dated,
+                digest,
+                sha256,
+                size,
+                self._now,
+                self._sequence,
+                slot or identity,
+                contested,
+                copy.offer.refusal,
+            )
+        )
+
+
+def _is_contested(delivery: Delivery) -> bool:
+    return delivery.contested and delivery.status == "quarantined"
+
+
+def _slot_to_mend(versions: list[Delivery]) -> str | None:
+    """A name's next version supersedes a quarantined one, but never an earlier date's rows."""
+    if not versions or versions[-1].status != "quarantined":
+        return None
+    slot = versions[-1].slot
+    return None if any(one.status == "loaded" and one.slot == slot for one in versions) else slot
+
+
+def _has_grown(copy: _Copy, earlier: Delivery) -> bool:
+    if copy.fetched.size <= earlier.size:
+        return False
+    start = hashlib.sha256()
+    with copy.path.open("rb") as file:
+        for offset in range(0, earlier.size, _BLOCK):
+            start.update(file.read(min(_BLOCK, earlier.size - offset)))
+    return start.hexdigest() == earlier.sha256

@@ -1,0 +1,79 @@
+"""One command's work on one feed."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from forebay.definition.feed import Definition, Feed
+from forebay.engines.memory import memory_budget
+from forebay.lake.table import Table
+from forebay.lake.zones import Zones
+from forebay.progress import Progress, silent
+from forebay.stores.store import Store
+
+if TYPE_CHECKING:
+    from forebay.engines.engine import Engine
+
+WORK = ".work"
+"""The lake's folder for files that live only as long as a command."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    engine: object = "embedded"
+    memory: str | int | None = None
+    progress: Progress = silent
+
+    def shared_among(self, jobs: int) -> "Resources":
+        return replace(self, memory=memory_budget(self.memory) // max(1, jobs))
+
+
+@dataclass
+class Job:
+    """The scratch folder and the engine are made when first used, so an idle run has neither."""
+
+    name: str
+    definition: Definition
+    feed: Feed
+    store: Store
+    resources: Resources = field(default_factory=Resources)
+    writes: bool = True
+    """False for commands that must leave the lake as it is."""
+    _exits: ExitStack = field(default_factory=ExitStack)
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._exits.close()
+
+    @cached_property
+    def zones(self) -> Zones:
+        return Zones(self.store, self.name)
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.store, self.name)
+
+    @cached_property
+    def scratch(self) -> Path:
+        """Inside a local lake, so that a landed file reaches raw by a link and not by a copy."""
+        from forebay.engines.scratch import scratch_folder
+
+        parent = self.store.local_path(WORK) if self.writes else None
+        return self._exits.enter_context(scratch_folder(parent))
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from forebay.engines.choosing import open_engine
+
+        asked = self.resources
+        opening = open_engine(
+            asked.engine, asked.memory, self.report, scratch=self.scratch, lake=self.store
+        )
+        return self._exits.enter_context(opening)[0]
+
+    def report(self, label: str, done: int, total: int) -> None:
+        self.resources.progress(f"{self.name}: {label}", done, total)

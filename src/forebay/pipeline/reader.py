@@ -1,0 +1,234 @@
+"""Reads each delivery that a job needs once, and remembers what came of it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from forebay.definition.contract import name_key
+from forebay.delivery import Delivery, Refusal, Shape
+from forebay.engines.engine import Output, Stage
+from forebay.engines.routing import route_by_hash
+from forebay.errors import SystemFault
+from forebay.lake.commit import NewFile
+from forebay.lake.parquet import TableFiles
+from forebay.lake.state import to_micros
+from forebay.pipeline.days import by_name, table_shape
+from forebay.pipeline.findings import Finding
+from forebay.pipeline.job import Job
+from forebay.pipeline.pieces import Cutter, Opened, Piece
+from forebay.pipeline.rows import table_files
+from forebay.pipeline.scanning import EXAMPLES, PartReport, PieceReport, Scan
+
+SIGHTING_SIZE = 80
+
+
+class Draft(NamedTuple):
+    file: NewFile
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some deliveries' sightings. Tasks take it along to pick them out of a bucket."""
+
+    parts: pl.DataFrame
+    """For each part number: `chosen`, `day`, and `rank`, its delivery's place in the selection."""
+
+    def pick(self, sightings: pl.DataFrame | None) -> pl.DataFrame:
+        if sightings is None:
+            sightings = pl.DataFrame(schema=_NO_SIGHTINGS)
+        if not self.parts["chosen"].all():
+            sightings = sightings.filter(self.parts["chosen"].gather(sightings["part"]))
+        known = [self._spread(self.parts[name], sightings["part"]) for name in ("day", "rank")]
+        sightings = sightings.with_columns(known)
+        return sightings if "at" in sightings.columns else sightings.with_columns(at="day")
+
+    def _spread(self, values: pl.Series, parts: pl.Series) -> pl.Series:
+        distinct = values.drop_nulls().unique()
+        return (
+            distinct.new_from_index(0, len(parts)) if len(distinct) == 1 else values.gather(parts)
+        )
+
+
+_NO_SIGHTINGS = {
+    "key": pl.UInt128,
+    "hash": pl.UInt128,
+    "part": pl.UInt32,
+    "row": pl.UInt32,
+    "bad": pl.Boolean,
+    "deletes": pl.Boolean,
+}
+
+
+class Reader:
+    def __init__(self, job: Job, landed: Mapping[str, Path], shapes: Sequence[Shape]) -> None:
+        self.job, self._landed, self._shapes = job, landed, shapes
+        self._cutter = Cutter(job.feed, job.engine, job.scratch)
+        self._thin_rows = 0
+        self.findings: dict[str, Finding] = {}
+        self.pieces: list[Piece] = []
+        self.good_rows: dict[int, int] = {}
+        """By part number."""
+        self.drafts: dict[str, Draft] = {}
+        """By piece label."""
+        self.written: list[str] = []
+        """The keys of the drafts and the rejects."""
+        self.buckets = 1
+        self.sightings: list[Stage[object]] = []
+        self.versions: list[Stage[object]] = []
+        """The table's own thin rows, which must stay in the same buckets."""
+
+    def read_new(self, deliveries: Sequence[Delivery], hopeful: Collection[str]) -> None:
+        """Takes deliveries through the gate. The `hopeful` ones are written to the table at once."""
+        self._read(deliveries, hopeful, as_loaded=False)
+
+    def read_loaded(self, deliveries: Iterable[Delivery], hopeful: Collection[str] = ()) -> None:
+        unread = list({one.id: one for one in deliveries if one.id not in self.findings}.values())
+        self._read(unread, hopeful, as_loaded=True)
+        for one in unread:
+            found = self.findings[one.id]
+            if found.refusal or found.rows != one.rows_read:
+                problem = (
+                    found.refusal.message
+                    if found.refusal
+                    else f"It had {one.rows_read} rows and has {found.rows}."
+                )
+                raise SystemFault(
+                    f"{self.job.zones.key(one)} no longer reads as it did when it was loaded. {problem} "
+                    f"`forebay verify {self.job.name}` tells whether the file has changed."
+                )
+
+    def select(self, deliveries: Iterable[Delivery]) -> Selection:
+        ordered = sorted(deliveries, key=by_name)
+        ranks = {one.id: rank for rank, one in enumerate(ordered)}
+        days = {one.id: to_micros(one.date) for one in ordered}
+        owners = [part.delivery for part in self._cutter.parts]
+        columns = {
+            "chosen": [owner in ranks for owner in owners],
+            "day": list(map(days.get, owners)),
+            "rank": list(map(ranks.get, owners)),
+        }
+        return Selection(
+            pl.DataFrame(columns, {"chosen": pl.Boolean, "day": pl.Int64, "rank": pl.Int64})
+        )
+
+    def make_room(self, rows: int) -> None:
+        """Divides the keys among more buckets if this many more thin rows need it."""
+        self._thin_rows += rows
+        needed = self.job.engine.buckets(self._thin_rows * SIGHTING_SIZE)
+        if needed <= self.buckets * (1.5 if self.sightings or self.versions else 1):
+            return
+        tasks = [partial(_divide, needed)] * self.buckets
+        for stages in filter(None, (self.sightings, self.versions)):
+            divided = self.job.engine.run("dividing keys", tasks, stages)
+            for stage in stages:
+                stage.discard()
+            stages[:] = [divided]
+        self.buckets = needed
+
+    def _read(
+        self, deliveries: Sequence[Delivery], hopeful: Collection[str], as_loaded: bool
+    ) -> None:
+        if not deliveries:
+            return
+        job, opened = self.job, []
+        for number, one in enumerate(deliveries):
+            job.report("opening", number, len(deliveries))
+            path = self._landed.get(one.id) or job.zones.local_copy(one, job.scratch)
+            try:
+                opened.append(self._cutter.open(one, path, as_loaded=as_loaded))
+            except Refusal as refusal:
+                self.findings[one.id] = Finding(refusal=refusal.reason)
+        job.report("opening", len(deliveries), len(deliveries))
+        promising = [one for one in opened if one.delivery.id in hopeful and not one.binding.drift]
+        sure = set(map(id, promising))
+        drafted = self._cutter.cut(promising)
+        pieces = drafted + self._cutter.cut([one for one in opened if id(one) not in sure])
+        files = self._draft_files(drafted, promising)
+        if job.feed.keyed:
+            self.make_room(sum(piece.rows for piece in pieces))
+        zones = job.zones if job.writes and not as_loaded else None
+        tasks = [
+            Scan(piece, self.buckets, job.engine.shelf, zones, files.get(piece.label))
+            for piece in pieces
+        ]
+        stage = job.engine.run("reading", tasks)
+        self.sightings.append(stage)
+        self.pieces += pieces
+        self._gather(opened, tasks, stage.values)
+
+    def _draft_files(
+        self, pieces: Sequence[Piece], opened: Sequence[Opened]
+    ) -> dict[str, TableFiles]:
+        job = self.job
+        if not job.writes or job.feed.partition_by:
+            return {}
+        ordered = sorted(opened, key=lambda one: (one.delivery.date, one.delivery.name))
+        shapes = list(dict.fromkeys(one.binding.shape for one in ordered))
+        # A piece whose types are not the table's would only be written again.
+        expected = table_shape([*self._shapes, *shapes], job.feed)
+        types = {name_key(name): type_name for name, type_name in expected}
+        return {
+            piece.label: table_files(job.table, job.feed, expected)
+            for piece in pieces
+            if all(found in ("null", types[name_key(name)]) for name, found in piece.binding.shape)
+        }
+
+    def _gather(
+        self, opened: Sequence[Opened], tasks: Sequence[Scan], reports: Sequence[PieceReport]
+    ) -> None:
+        parts: dict[str, list[PartReport]] = defaultdict(list)
+        rejects: dict[str, list[str]] = defaultdict(list)
+        for task, report in zip(tasks, reports, strict=True):
+            for part in task.piece.parts:
+                parts[part.delivery].append(found := report.parts[part.number])
+                self.good_rows[part.number] = found.rows - found.bad_rows
+            for delivery, name in report.rejects.items():
+                rejects[delivery].append(name)
+                self.written.append(f"{self.job.zones.rejects_folder(delivery)}/{name}")
+            if report.draft and task.files:
+                filled = {name_key(name) for name, _ in task.piece.binding.shape}
+                shape = tuple(
+                    column for column in task.files.shape if name_key(column[0]) in filled
+                )
+                self.drafts[task.piece.label] = Draft(report.draft, shape)
+                self.written.append(self.job.table.blob(report.draft.path).key)
+        for one in opened:
+            finding = _finding(one, parts[one.delivery.id])
+            self.findings[one.delivery.id] = (
+                replace(finding, rejects=tuple(rejects[one.delivery.id]))
+                if one.delivery.id in rejects
+                else finding
+            )
+
+
+def _finding(opened: Opened, parts: list[PartReport]) -> Finding:
+    layout = opened.document.layout.name if opened.document.layout else None
+    if refusal := next((part.refusal for part in parts if part.refusal), None):
+        return Finding(refusal=refusal, layout=layout)
+    shape = opened.binding.shape
+    if wide := {name for part in parts for name in part.beyond_floats}:
+        shape = tuple((name, "integer" if name in wide else type_name) for name, type_name in shape)
+    changes = [
+        at for part in parts for at in (part.earliest_change, part.latest_change) if at is not None
+    ]
+    return Finding(
+        drift=opened.binding.drift,
+        layout=layout,
+        shape=shape,
+        rows=sum(part.rows for part in parts),
+        bad_rows=sum(part.bad_rows for part in parts),
+        examples=tuple(example for part in parts for example in part.examples)[:EXAMPLES],
+        keys_unreadable=any(part.keys_unreadable for part in parts),
+        earliest_change=min(changes, default=None),
+        latest_change=max(changes, default=None),
+    )
+
+
+def _divide(buckets: int, frame: pl.DataFrame | None) -> Output[None]:
+    return Output(None, {} if frame is None else route_by_hash(frame, pl.col("key"), buckets))

@@ -1,0 +1,193 @@
+"""Whether today's definition still gives the rows that are loaded."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from forebay.definition.contract import Column, name_key
+from forebay.definition.feed import Feed
+from forebay.definition.secrets import scrub
+from forebay.definition.types import stored_type
+from forebay.delivery import Delivery
+from forebay.errors import RebuildNeeded
+from forebay.lake.state import State
+from forebay.pipeline.job import Job
+
+DEFINITION_FACT = "definition"
+_UNRECORDED = {"source", "contract", "wait", "fallback", "publish"}
+_STRUCTURE = (
+    "mode",
+    "key",
+    "full_snapshots",
+    "ignore",
+    "valid_from",
+    "order_by",
+    "deleted_when",
+    "partition_by",
+    "own_columns",
+    "end_of_time",
+)
+_SETTING_NAMES = {"full_snapshots": "snapshot", "own_columns": "history_columns"}
+_RULES = ("required", "min", "max", "pattern", "allowed")
+
+
+@dataclass(frozen=True)
+class Redefinition:
+    changed: bool = False
+    doubted: list[Delivery] = field(default_factory=list)
+    """Loaded deliveries whose bad rows may now be good."""
+
+
+def record_of(feed: Feed) -> dict[str, Any]:
+    """The part of a definition that decides verdicts and rows, as the ledger keeps it."""
+    recorded: dict[str, Any] = _scrubbed(
+        feed.model_dump(mode="json", exclude=_UNRECORDED, exclude_unset=True)
+    )
+    return recorded
+
+
+def recorded_feed(state: State, feed: Feed) -> Feed:
+    """The definition that the table was made under."""
+    record = state.fact(DEFINITION_FACT)
+    if record is None or is_recorded(state, feed):
+        return feed
+    return Feed.model_validate({**record, "source": "recorded"}).model_copy(
+        update={name: getattr(feed, name) for name in _UNRECORDED}
+    )
+
+
+def is_recorded(state: State, feed: Feed) -> bool:
+    return json.dumps(state.fact(DEFINITION_FACT)) == json.dumps(record_of(feed))
+
+
+def review(job: Job, state: State) -> Redefinition:
+    """Raises RebuildNeeded if loaded rows would change."""
+    if state.fact(DEFINITION_FACT) is None or is_recorded(state, job.feed):
+        return Redefinition()
+    old, new = recorded_feed(state, job.feed), job.feed
+    loaded = state.deliveries("loaded")
+    if not loaded:
+        return Redefinition(changed=True)
+    for name in structural_changes(old, new):
+        _stop(job, f"`{_SETTING_NAMES.get(name, name)}` has changed")
+    _review_columns(job, state, old)
+    if new.whole and new.parts != old.parts:
+        _review_parts(job, loaded, state)
+    before, after = _declared(old), _declared(new)
+    pairs = [
+        (before.get(key, Column()), after.get(key, Column()))
+        for key in before.keys() | after.keys()
+    ]
+    stricter = not all(_at_least_as_loose(*pair) for pair in pairs)
+    if stricter or (old.format, old.layouts) != (new.format, new.layouts) or _lost_names(old, new):
+        from forebay.pipeline.rereading import first_altered
+
+        if altered := first_altered(job, old, loaded):
+            _stop(job, f"{altered.name} would now be read differently")
+        return Redefinition(changed=True)
+    loosened = any(
+        getattr(was, rule) != getattr(now, rule)
+        for was, now in pairs
+        for rule in (*_RULES, "formats")
+    )
+    return Redefinition(True, [one for one in loaded if one.rows_rejected] if loosened else [])
+
+
+def structural_changes(old: Feed, new: Feed) -> list[str]:
+    return [name for name in _STRUCTURE if getattr(old, name) != getattr(new, name)]
+
+
+def _stop(job: Job, what: str) -> NoReturn:
+    raise RebuildNeeded(
+        f"The definition of '{job.name}' no longer gives the rows that are loaded: {what}. "
+        f"Run `forebay rebuild {job.name}` to make the table again from raw, or undo the change."
+    )
+
+
+def _declared(feed: Feed) -> dict[str, Column]:
+    return {name_key(name): column for name, column in (feed.columns or {}).items()}
+
+
+def _review_columns(job: Job, state: State, old: Feed) -> None:
+    new, declared = job.feed, _declared(job.feed)
+    aliases = {
+        name_key(alias): name
+        for name, column in (new.columns or {}).items()
+        for alias in column.aliases
+    }
+    for _, shape in state.shapes():
+        for name, type_name in shape:
+            column = declared.get(name_key(name))
+            if (
+                column
+                and column.type
+                and type_name != "null"
+                and column.type != stored_type(type_name)
+            ):
+                _stop(
+                    job,
+                    f"'{name}' is loaded as {stored_type(type_name)} and declared as {column.type}",
+                )
+            if not column and name_key(name) in aliases:
+                _stop(
+                    job,
+                    f"'{name}' is loaded as a column of its own, and is now an alias of '{aliases[name_key(name)]}'",
+                )
+            if not column and name_key(name) in _declared(old) and new.drift_rule != "add":
+                _stop(job, f"'{name}' is no longer declared")
+        filled = {name_key(name) for name, _ in shape}
+        for name, column in (new.columns or {}).items():
+            if column.required and name_key(name) not in filled:
+                _stop(job, f"'{name}' is required, and some loaded deliveries do not have it")
+
+
+def _review_parts(job: Job, loaded: list[Delivery], state: State) -> None:
+    for date in sorted({one.date for one in loaded}):
+        names = {one.name for one in state.on(date) if one.status in ("loaded", "superseded")}
+        if len(names) > 1 and job.feed.parts != len(names):
+            _stop(job, f"`parts` has changed, and {date.date()} has {len(names)} files")
+
+
+def _lost_names(old: Feed, new: Feed) -> bool:
+    """Whether a file's columns could now land elsewhere."""
+    after = _declared(new)
+    by_position = not all(one.format.header for one in (new, *new.layouts))
+    if by_position and list(after)[: len(_declared(old))] != list(_declared(old)):
+        return True
+    return any(
+        key not in after or not set(column.aliases) <= set(after[key].aliases)
+        for key, column in _declared(old).items()
+    )
+
+
+def _at_least_as_loose(old: Column, new: Column) -> bool:
+    """False where it takes the rows to tell."""
+    return (
+        (old.required or not new.required)
+        and new.pattern in (None, old.pattern)
+        and new.formats[: len(old.formats)] == old.formats
+        and (
+            new.allowed is None
+            or (old.allowed is not None and set(old.allowed) <= set(new.allowed))
+        )
+        and _bound_is_looser(old.min, new.min, new, lower=True)
+        and _bound_is_looser(old.max, new.max, new, lower=False)
+    )
+
+
+def _bound_is_looser(old: str | None, new: str | None, column: Column, lower: bool) -> bool:
+    if new is None or old is None or new == old:
+        return new in (None, old)
+    from forebay.definition.format import Format
+    from forebay.kernel.rules import read_stated
+
+    was, now = read_stated((old, new), column.type or "string", Format(), column.formats).values
+    return None not in (was, now) and bool(now <= was if lower else now >= was)
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_scrubbed, value))
+    return scrub(value) if isinstance(value, str) else value

@@ -1,0 +1,243 @@
+"""The commands that change which deliveries are loaded: run, release, retract and rebuild."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Literal
+from urllib.parse import quote
+
+from forebay.delivery import Delivery
+from forebay.errors import NothingArrived, UsageError
+from forebay.lake.ledger import Entry, Ledger
+from forebay.lake.state import State
+from forebay.pipeline.catching_up import Standing, catch_up
+from forebay.pipeline.committing import Interrupted, until_unopposed
+from forebay.pipeline.intake import Intake, take_in
+from forebay.pipeline.job import Job
+from forebay.pipeline.redefinition import (
+    DEFINITION_FACT,
+    is_recorded,
+    record_of,
+    recorded_feed,
+    review,
+    structural_changes,
+)
+from forebay.pipeline.results import FeedResult
+from forebay.sources.offer import Request
+from forebay.stores.store import Blob
+
+_LOADING = "forebay.pipeline.deciding"
+_NAMES_IN_A_MESSAGE = 5
+
+
+def run(job: Job, request: Request) -> FeedResult:
+    def attempt(ledger: Ledger, number: int) -> FeedResult:
+        standing, prompts, doubted = _prepare(job, ledger)
+        # The run that got there first may have taken the very files that this one waited for.
+        asked = replace(request, waits=False) if number else request
+        try:
+            intake = take_in(
+                job, ledger.state, asked, meanwhile=lambda: importlib.import_module(_LOADING)
+            )
+        except NothingArrived as error:
+            result = _advance(job, ledger, standing, "run", prompts, doubted)
+            return (
+                result if number else replace(result, error=str(error), exit_code=error.exit_code)
+            )
+        prompts |= {one.id: one for one in intake.arrivals}
+        result = _advance(job, ledger, standing, "run", prompts, doubted, intake)
+        waiting = [
+            one for one in ledger.state.deliveries("quarantined") if _in_scope(job, request, one)
+        ]
+        listed = {one.id: one for one in (*result.deliveries, *waiting)}
+        result.deliveries = sorted(
+            listed.values(), key=lambda one: (one.date, one.name, one.sequence)
+        )
+        result.exit_code = NothingArrived.exit_code if intake.incomplete else int(bool(waiting))
+        return result
+
+    return _to_the_end(job, attempt)
+
+
+def overrule(job: Job, which: str, action: Literal["release", "retract", "purge"]) -> FeedResult:
+    def attempt(ledger: Ledger, _: int) -> FeedResult:
+        target = find_delivery(job.name, ledger.state, which)
+        standing, prompts, doubted = _prepare(job, ledger)
+        prompts[target.id] = (
+            _released(target) if action == "release" else _withdrawn(target, action)
+        )
+        result = _advance(job, ledger, standing, action, prompts, doubted)
+        now = ledger.state.get(target.id) or target
+        if now not in result.deliveries:
+            result.deliveries.append(now)
+        result.exit_code = int(action == "release" and now.status == "quarantined")
+        return result
+
+    return _to_the_end(job, attempt)
+
+
+def rebuild(job: Job, force: bool) -> FeedResult:
+    def attempt(ledger: Ledger, _: int) -> FeedResult:
+        standing = catch_up(job, ledger, rebuilding=True)
+        everyone = ledger.state.deliveries()
+        if not everyone:
+            return FeedResult(job.name, notes=["There are no deliveries yet."])
+
+        def approve(decided: Mapping[str, Delivery]) -> None:
+            lost = [
+                decided[one.id]
+                for one in everyone
+                if one.status == "loaded" and decided[one.id].status != "loaded"
+            ]
+            if lost and not force:
+                raise UsageError(_would_unload(job.name, lost))
+
+        from forebay.pipeline.deciding import Case, decide
+
+        entry = Entry("rebuild", facts={DEFINITION_FACT: record_of(job.feed)})
+        prompts = {one.id: one for one in _with_changes_settled(job, ledger.state, everyone)}
+        decision = decide(job, ledger, standing, Case(entry, prompts, afresh=True, approve=approve))
+        deliveries = ledger.state.deliveries()
+        unloaded = {one.id for one in everyone if one.status == "loaded"}
+        needs_a_person = any(
+            one.status == "quarantined" and one.id in unloaded for one in deliveries
+        )
+        return FeedResult(job.name, deliveries, decision.keys, exit_code=int(needs_a_person))
+
+    return _to_the_end(job, attempt)
+
+
+def find_delivery(feed: str, state: State, which: str) -> Delivery:
+    """By id, or by name for its latest version."""
+    found = state.get(which) or next(reversed(state.versions(which)), None)
+    if not found:
+        raise UsageError(
+            f"The feed '{feed}' has no delivery with the id or name '{which}'. `forebay status {feed}` lists them."
+        )
+    return found
+
+
+def _to_the_end(job: Job, attempt: Callable[[Ledger, int], FeedResult]) -> FeedResult:
+    def with_publishing(ledger: Ledger, number: int) -> tuple[FeedResult, Ledger]:
+        return attempt(ledger, number), ledger
+
+    try:
+        result, ledger = until_unopposed(job, with_publishing)
+    except Interrupted:
+        return _to_the_end(job, attempt)
+    if job.feed.publish and job.writes:
+        from forebay.pipeline.publish import publish
+
+        table = Blob(job.store, job.table.folder)
+        publish(
+            job.name, job.feed, job.definition.folder, table, ledger.number, ledger.state.deliveries
+        )
+    return result
+
+
+def _prepare(job: Job, ledger: Ledger) -> tuple[Standing, dict[str, Delivery], set[str]]:
+    """The table's standing, the deliveries to judge again, and those to read again."""
+    state = ledger.state
+    redefinition = review(job, state)
+    standing = catch_up(job, ledger)
+    if not redefinition.changed:
+        return standing, {}, set()
+    if structural_changes(recorded_feed(state, job.feed), job.feed):
+        standing = replace(
+            standing, sound=False
+        )  # nothing is loaded, or `review` would have stopped
+    again = _with_changes_settled(
+        job, state, [*state.deliveries("quarantined"), *redefinition.doubted]
+    )
+    return standing, {one.id: one for one in again}, {one.id for one in redefinition.doubted}
+
+
+def _advance(
+    job: Job,
+    ledger: Ledger,
+    standing: Standing,
+    command: str,
+    prompts: Mapping[str, Delivery],
+    doubted: set[str],
+    intake: Intake | None = None,
+) -> FeedResult:
+    intake = intake or Intake()
+    entry = Entry(command, marks=intake.marks)
+    result = FeedResult(job.name, notes=intake.notes)
+    if not (prompts or ledger.number):
+        return result
+    if not is_recorded(ledger.state, job.feed):
+        entry.facts[DEFINITION_FACT] = record_of(job.feed)
+    if prompts or entry.facts or not standing.sound:
+        from forebay.pipeline.deciding import Case, decide
+
+        decision = decide(job, ledger, standing, Case(entry, prompts, intake.landed, doubted))
+        result.deliveries, result.keys = decision.handled, decision.keys
+    elif entry.marks and job.writes:
+        ledger.append(entry)
+        ledger.checkpoint_if_due()
+    return result
+
+
+def _with_changes_settled(job: Job, state: State, deliveries: list[Delivery]) -> list[Delivery]:
+    """Applies `on_change` to the changed files that were waiting for it."""
+
+    def settled(one: Delivery) -> Delivery:
+        if not (one.contested and one.status == "quarantined" and job.feed.on_change):
+            return one
+        loaded = [other for other in state.versions(one.name) if other.status == "loaded"]
+        corrects = job.feed.on_change == "replace" and loaded
+        return replace(one, contested=False, slot=loaded[-1].slot if corrects else one.slot)
+
+    return list(map(settled, deliveries))
+
+
+def _in_scope(job: Job, request: Request, delivery: Delivery) -> bool:
+    """Deliveries of other dates, or of other values of the source's parameters, are another run's."""
+    if delivery.dated and not request.covers(delivery.date):
+        return False
+    folders = dict(folder.partition("=")[::2] for folder in delivery.name.split("/")[:-1])
+    params = job.definition.source_params.get(job.name, {})
+    return all(folders.get(key) in (None, quote(value, safe="")) for key, value in params.items())
+
+
+def _released(delivery: Delivery) -> Delivery:
+    if delivery.status == "retracted":
+        return replace(
+            delivery,
+            status="quarantined",
+            released=delivery.released or delivery.zone == "quarantine",
+        )
+    if delivery.status == "quarantined":
+        return replace(delivery, released=True)
+    if delivery.status == "loaded":
+        return delivery
+    advice = {
+        "superseded": "Retract the version that replaced it.",
+        "duplicate": "Its rows are loaded from its original.",
+        "purged": "Its bytes have been erased.",
+    }
+    raise UsageError(
+        f"{delivery.name} ({delivery.id}) is {delivery.status}, so it cannot be released. {advice[delivery.status]}"
+    )
+
+
+def _withdrawn(delivery: Delivery, action: str) -> Delivery:
+    if action == "purge":
+        # Reasons can quote a header, and in a file without one that is data.
+        return replace(delivery, status="purged", reasons=(), rejects=())
+    return delivery if delivery.status == "purged" else replace(delivery, status="retracted")
+
+
+def _would_unload(feed: str, lost: list[Delivery]) -> str:
+    lines = [
+        f"  {one.name}: {one.reasons[0].message if one.reasons else one.status}"
+        for one in lost[:_NAMES_IN_A_MESSAGE]
+    ]
+    return "\n".join(
+        [
+            f"Under today's definition, rebuilding '{feed}' would unload {len(lost)} of its deliveries. Nothing was changed.",
+            *lines,
+            f"Correct the definition, or run `forebay rebuild {feed} --force`.",
+        ]
+    )

@@ -1,0 +1,285 @@
+"""The planner: what becomes of each delivery. `plan` and every command that loads share it.
+
+It reads no file. It goes through the dates in order with what is known, has its open questions
+answered in bulk, and goes through them again until nothing is open.
+"""
+
+import heapq
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from forebay.definition.feed import Feed
+from forebay.delivery import Delivery, Reason
+from forebay.lake.state import State
+from forebay.pipeline.checks import DateChecks, Failures
+from forebay.pipeline.days import STANDING, by_name
+from forebay.pipeline.findings import Evidence, Finding, Tally
+from forebay.pipeline.intake import natural_order
+
+_WITHDRAWN = ("retracted", "purged")
+
+
+def judge(
+    name: str,
+    feed: Feed,
+    state: State,
+    prompts: Mapping[str, Delivery],
+    evidence: Evidence,
+    afresh: bool = False,
+) -> dict[str, Delivery]:
+    """The new record of every delivery on the dates that the prompts affect.
+
+    A prompt is a delivery that has arrived, has been released or withdrawn, or is to be judged
+    again. With `afresh`, nothing counts as loaded until it has been judged. `state` is unchanged.
+    """
+    lost_elsewhere: Failures = {}
+    while True:
+        with state.trial():
+            attempt = _Pass(name, feed, state, evidence, lost_elsewhere)
+            attempt.run(prompts.values(), afresh)
+        if evidence.investigate():
+            continue
+        if attempt.failed_across_dates.keys() <= lost_elsewhere.keys():
+            return attempt.decided
+        # A version failed after an earlier date had made way for it.
+        lost_elsewhere |= attempt.failed_across_dates
+
+
+class _Pass:
+    def __init__(
+        self, name: str, feed: Feed, state: State, evidence: Evidence, failed: Failures
+    ) -> None:
+        self._name, self._feed, self._state, self._evidence = name, feed, state, evidence
+        self._failed = dict(failed)
+        self._queue: list[datetime] = []
+        self._due: set[datetime] = set()
+        self._after_a_change: set[datetime] = set()
+        self._was_loaded: set[str] = set()
+        self._slots: dict[str, list[Delivery]] = {}
+        self.decided: dict[str, Delivery] = {}
+        self.failed_across_dates: Failures = {}
+
+    def run(self, prompts: Iterable[Delivery], afresh: bool) -> None:
+        prompts = list(prompts)
+        self._was_loaded = {
+            one.id for one in prompts if (old := self._state.get(one.id)) and old.status == "loaded"
+        }
+        self._state.put(
+            replace(one, status="quarantined") if afresh and one.status in STANDING else one
+            for one in prompts
+        )
+        self.decided = {one.id: one for one in prompts}
+        for one in prompts:
+            self._call(one.date)
+            self._call_slot(one.slot)
+            if one.status in _WITHDRAWN:
+                self._call_copies(one)
+        while self._queue:
+            self._judge_date(heapq.heappop(self._queue))
+
+    def _call(self, date: datetime) -> None:
+        if date not in self._due:
+            self._due.add(date)
+            heapq.heappush(self._queue, date)
+
+    def _versions(self, slot: str) -> list[Delivery]:
+        """Those that are in the running, newest first."""
+        if slot not in self._slots:
+            self._slots[slot] = [
+                one for one in reversed(self._state.in_slot(slot)) if one.status not in _WITHDRAWN
+            ]
+        return self._slots[slot]
+
+    def _standing(self, slot: str) -> Delivery | None:
+        return next((one for one in self._versions(slot) if one.id not in self._failed), None)
+
+    def _call_slot(self, slot: str) -> None:
+        """An undated name's versions have dates of their own."""
+        passed_standing = False
+        for one in self._versions(slot):
+            if not passed_standing or one.status != "superseded":
+                self._call(one.date)
+            passed_standing |= one.id not in self._failed
+
+    def _call_copies(self, original: Delivery) -> None:
+        for one in self._state.with_digest(original.digest):
+            if one.status == "duplicate":
+                self._call(one.date)
+
+    def _judge_date(self, date: datetime) -> None:
+        everyone = self._state.on(date)
+        self._was_loaded |= {one.id for one in everyone if one.status == "loaded"}
+        members = [one for one in everyone if one.status not in _WITHDRAWN]
+        checks = DateChecks(self._name, self._feed, self._state, self._evidence, date)
+        while True:
+            parts, copies = self._candidates(members)
+            if not (failures := self._failures(checks, members, parts, copies)):
+                break
+            self._failed |= failures
+        loaded = {one.id for one in parts}
+        last_name = (
+            max((natural_order(one.name) for one in members), default=[])
+            if self._feed.parts == "latest"
+            else None
+        )
+        verdicts = []
+        for one in members:
+            if one.id in loaded:
+                verdicts.append(self._loaded(one, checks.tallies.get(one.id, Tally())))
+            elif one.id in copies:
+                verdicts.append(self._duplicate(one, copies[one.id]))
+            elif self._awaits_a_person(one) and last_name in (
+                None,
+                last_name and natural_order(one.name),
+            ):
+                verdicts.append(self._quarantined(one, checks.tallies.get(one.id, Tally())))
+            else:
+                verdicts.append(replace(one, status="superseded", zone=one.zone or "raw"))
+        self._state.put(verdicts)
+        self.decided |= {one.id: one for one in verdicts}
+        self._spread(date, everyone, loaded)
+
+    def _awaits_a_person(self, delivery: Delivery) -> bool:
+        return delivery.id in self._failed and self._versions(delivery.slot)[0].id == delivery.id
+
+    def _spread(self, date: datetime, everyone: list[Delivery], loaded: set[str]) -> None:
+        """Calls the dates whose verdicts rest on this one."""
+        for one in everyone:
+            if one.id in self._failed and any(
+                other.date != date for other in self._versions(one.slot)
+            ):
+                self.failed_across_dates[one.id] = self._failed[one.id]
+            if one.id in self._was_loaded and one.id not in loaded:
+                self._call_copies(one)
+        changed = loaded != {one.id for one in everyone if one.id in self._was_loaded}
+        neighbours_matter = self._feed.whole or self._feed.drift_rule == "add"
+        if neighbours_matter and (changed or (date in self._after_a_change and not loaded)):
+            later = [self._state.date_after(date), self._state.date_after(date, "quarantined")]
+            if following := min(filter(None, later), default=None):
+                self._after_a_change.add(following)
+                self._call(following)
+
+    def _candidates(self, members: list[Delivery]) -> tuple[list[Delivery], dict[str, Delivery]]:
+        """The versions that would load, by name; and the duplicates, each with its original."""
+        standing = [
+            one for one in members if (top := self._standing(one.slot)) and top.id == one.id
+        ]
+        originals: dict[str, Delivery] = {}
+        parts, copies = [], {}
+        for one in sorted(standing, key=self._seniority):
+            original = originals.get(one.digest) or self._original_elsewhere(one)
+            if original and original.name != one.name:
+                copies[one.id] = original
+            else:
+                originals[one.digest] = one
+                parts.append(one)
+        if self._feed.parts == "latest" and parts:
+            parts = [max(parts, key=lambda one: natural_order(one.name))]
+        return sorted(parts, key=by_name), copies
+
+    def _seniority(self, delivery: Delivery) -> tuple[bool, int]:
+        return delivery.id not in self._was_loaded, delivery.sequence
+
+    def _original_elsewhere(self, delivery: Delivery) -> Delivery | None:
+        if delivery.dated or self._feed.whole or delivery.id in self._was_loaded:
+            return None
+        same = self._state.with_digest(delivery.digest)
+        return next(
+            (
+                one
+                for one in same
+                if one.status == "loaded"
+                and not one.dated
+                and one.date != delivery.date
+                and one.name != delivery.name
+            ),
+            None,
+        )
+
+    def _failures(
+        self,
+        checks: DateChecks,
+        members: list[Delivery],
+        parts: list[Delivery],
+        copies: Mapping[str, Delivery],
+    ) -> Failures:
+        """Those of the first check that anything fails, since each check builds on the ones before."""
+        welcome = self._welcome_slots(members, copies)
+        if failures := checks.surplus(parts, welcome):
+            return failures
+        for check in checks.of_each_part:
+            if failures := check(parts):
+                return failures
+        standing = {one.slot for one in members if one.id in copies} | {one.slot for one in parts}
+        a_part_is_held = self._feed.parts != "latest" and not welcome <= standing
+        if not self._feed.whole or a_part_is_held or not (reason := checks.as_a_snapshot(parts)):
+            return {}
+        # If a correction spoilt the snapshot, the version before it stays.
+        corrections = [one for one in parts if self._has_fallback(one)]
+        blamed = [max(corrections, key=lambda one: one.sequence)] if corrections else parts
+        return {one.id: (reason,) for one in blamed}
+
+    def _has_fallback(self, delivery: Delivery) -> bool:
+        others = (one for one in self._versions(delivery.slot) if one.id != delivery.id)
+        return any(one.date == delivery.date and one.id not in self._failed for one in others)
+
+    def _welcome_slots(self, members: list[Delivery], copies: Mapping[str, Delivery]) -> set[str]:
+        copied = {one.slot for one in members if one.id in copies}
+        ordered = dict.fromkeys(
+            one.slot for one in sorted(members, key=self._seniority) if one.slot not in copied
+        )
+        limited = self._feed.whole and not isinstance(self._feed.parts, str)
+        room = self._feed.parts if isinstance(self._feed.parts, int) else 1
+        return set(list(ordered)[:room] if limited else ordered)
+
+    def _loaded(self, delivery: Delivery, tally: Tally) -> Delivery:
+        finding = self._evidence.finding(delivery) or Finding()
+        rejected = finding.bad_rows + tally.conflicts
+        return replace(
+            delivery,
+            status="loaded",
+            zone="raw",
+            reasons=(),
+            layout=finding.layout,
+            shape=finding.shape,
+            rows_read=finding.rows,
+            rows_loaded=finding.rows - rejected - tally.repeats,
+            rows_rejected=rejected,
+            rows_duplicate=tally.repeats,
+            rows_conflicting=tally.conflicts,
+            keys_unreadable=finding.keys_unreadable,
+            latest_change=finding.latest_change,
+            rejects=finding.rejects,
+        )
+
+    def _quarantined(self, delivery: Delivery, tally: Tally) -> Delivery:
+        finding = self._evidence.finding(delivery) or Finding()
+        return replace(
+            delivery,
+            status="quarantined",
+            zone="quarantine",
+            reasons=self._failed[delivery.id],
+            layout=finding.layout,
+            rows_read=finding.rows,
+            rows_loaded=0,
+            rows_rejected=finding.rows,
+            rows_duplicate=0,
+            rows_conflicting=tally.conflicts,
+            rejects=finding.rejects,
+        )
+
+    def _duplicate(self, delivery: Delivery, original: Delivery) -> Delivery:
+        rows = (self._evidence.finding(original) or Finding()).rows
+        return replace(
+            delivery,
+            status="duplicate",
+            zone="raw",
+            reasons=(Reason("duplicate", f"It has the same bytes as {original.name}."),),
+            rows_read=rows,
+            rows_loaded=0,
+            rows_rejected=0,
+            rows_duplicate=rows,
+            rows_conflicting=0,
+            rejects=(),
+        )

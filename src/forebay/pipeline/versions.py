@@ -1,0 +1,118 @@
+"""The thin rows of a keyed table: each version's digests and period, by bucket."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from forebay.definition.feed import Feed
+from forebay.engines.engine import Output
+from forebay.engines.routing import route_by_hash
+from forebay.kernel.columns import cell
+from forebay.kernel.fingerprint import from_bytes
+from forebay.kernel.history import BEGINNING, VERSIONS
+from forebay.kernel.sightings import with_digests
+from forebay.lake.parquet import TableFiles
+from forebay.lake.state import from_micros
+from forebay.lake.table import TableFile
+from forebay.pipeline.reader import Reader
+from forebay.pipeline.rows import END_OF_TIME, stored_end
+
+
+def may_hold_current(file: TableFile, feed: Feed) -> bool:
+    if feed.mode != "history":
+        return True
+    valid_to = feed.history_columns.valid_to
+    return (
+        file.may_overlap(valid_to, END_OF_TIME, None)
+        if feed.end_of_time
+        else file.nulls.get(valid_to) != 0
+    )
+
+
+def may_hold_period(file: TableFile, feed: Feed, first: int, last: int | None = None) -> bool:
+    """Whether a version in the file may begin by `last` and end at `first` or later."""
+    if feed.mode != "history":
+        return True
+    names = feed.history_columns
+    begins = last is None or file.may_overlap(names.valid_from, None, from_micros(last))
+    earliest = None if first == BEGINNING else from_micros(first)
+    return begins and (
+        may_hold_current(file, feed) or file.may_overlap(names.valid_to, earliest, None)
+    )
+
+
+def pack_files(files: TableFiles, chosen: Iterable[TableFile], size: int) -> list[list[TableFile]]:
+    """Groups for one task each, so that small files that are written again become one."""
+    packs: list[list[TableFile]] = []
+    room = 0
+    for file in sorted(chosen, key=lambda file: (file.path.rpartition("/")[0], -file.size)):
+        if not packs or files.weight(file) > room:
+            packs.append([])
+            room = size
+        room -= files.weight(file)
+        packs[-1].append(file)
+    return packs
+
+
+class StoredVersions:
+    def __init__(self, reader: Reader, files: TableFiles, listed: Sequence[TableFile]) -> None:
+        self._reader, self.files, self.listed = reader, files, listed
+        self.numbers: dict[str, int] = {}
+        """By path, the `part` number of each file that has been read."""
+
+    def read(self, chosen: Iterable[TableFile]) -> None:
+        unread = [file for file in chosen if file.path not in self.numbers]
+        if not unread:
+            return
+        reader, job = self._reader, self._reader.job
+        for file in unread:
+            self.numbers[file.path] = len(self.numbers)
+        reader.make_room(sum(file.rows or file.size // 16 for file in unread))
+        size = job.engine.split_size
+        tasks = [
+            _ReadVersions(
+                job.feed,
+                self.files,
+                [(self.numbers[file.path], file) for file in pack],
+                size,
+                reader.buckets,
+            )
+            for pack in pack_files(self.files, unread, size)
+        ]
+        reader.versions.append(job.engine.run("reading the table", tasks))
+
+
+@dataclass(frozen=True)
+class _ReadVersions:
+    feed: Feed
+    files: TableFiles
+    numbered: list[tuple[int, TableFile]]
+    size: int
+    buckets: int
+
+    def __call__(self) -> Output[None]:
+        history = self.feed.mode == "history"
+        names = list(self.feed.history_columns.model_dump().values()) if history else None
+        frames = [VERSIONS.to_frame()]
+        for number, file in self.numbered:
+            if slices := [self._thin(rows) for rows in self.files.read(file, self.size, names)]:
+                thin = pl.concat(slices).with_row_index("row")
+                frames.append(
+                    thin.with_columns(stored=True, part=pl.lit(number, pl.UInt32)).select(
+                        VERSIONS.names()
+                    )
+                )
+        return Output(None, route_by_hash(pl.concat(frames), pl.col("key"), self.buckets))
+
+    def _thin(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.feed.mode == "upsert":
+            timeless = {"start": pl.lit(BEGINNING, pl.Int64), "end": pl.lit(None, pl.Int64)}
+            return with_digests(rows, self.feed).select("key", "hash", **timeless)
+        names = self.feed.history_columns
+        return rows.select(
+            key=from_bytes(rows[cell(names.key_hash)]),
+            hash=from_bytes(rows[cell(names.non_key_hash)]),
+            start=pl.col(cell(names.valid_from)).dt.epoch("us"),
+            end=stored_end(self.feed),
+        )

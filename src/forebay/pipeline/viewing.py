@@ -1,0 +1,122 @@
+"""Reading a feed's rows and its bad rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+
+import polars as pl
+
+from forebay.definition.feed import DATE, Feed
+from forebay.definition.format import Format
+from forebay.definition.types import stored_type
+from forebay.delivery import Delivery, Shape
+from forebay.errors import UsageError
+from forebay.kernel.columns import cell, widen
+from forebay.kernel.rules import read_stated
+from forebay.lake.commit import TABLE_FACT
+from forebay.lake.ledger import Ledger
+from forebay.lake.state import to_micros
+from forebay.lake.table import TableFile
+from forebay.pipeline.job import Job
+from forebay.pipeline.redefinition import recorded_feed
+from forebay.pipeline.rows import stored_end, table_files
+from forebay.pipeline.versions import may_hold_current, may_hold_period
+
+_BATCH = 32 * 2**20
+REJECT_COLUMNS = pl.Schema(
+    {
+        "name": pl.String,
+        "line": pl.Int64,
+        "column": pl.String,
+        "value": pl.String,
+        "reason": pl.String,
+        "delivery": pl.String,
+    }
+)
+
+
+def rows(
+    job: Job, as_of: datetime | None, key: Sequence[str | None] | None
+) -> Iterator[pl.DataFrame]:
+    """Current rows, those of an instant, or all versions of a key. The first batch may be empty."""
+    state = Ledger(job.store, job.name).state
+    fact, snapshot = state.fact(TABLE_FACT), job.table.open()
+    if not (fact and snapshot):
+        raise UsageError(f"The feed '{job.name}' has no table yet. Run `forebay run {job.name}`.")
+    feed = recorded_feed(state, job.feed)
+    shape: Shape = tuple((name, type_name) for name, type_name in fact["shape"])
+    wanted = _moment(feed, as_of, timeline=key is not None) & _of_key(feed, dict(shape), key)
+    digests = (
+        (feed.history_columns.key_hash, feed.history_columns.non_key_hash)
+        if feed.mode == "history"
+        else ()
+    )
+    shown = [(name, type_name) for name, type_name in shape if name not in digests]
+    yield pl.DataFrame(widen(pl.Series(name, []), type_name) for name, type_name in shown)
+    files = table_files(job.table, feed, shape)
+    for file in snapshot.files:
+        if _may_hold(file, feed, as_of, timeline=key is not None):
+            for batch in files.read(file, _BATCH, [name for name, _ in shown]):
+                found = batch.filter(wanted)
+                yield pl.DataFrame(found[cell(name)].alias(name) for name, _ in shown)
+
+
+def rejects(job: Job, deliveries: Sequence[Delivery], most: int | None = None) -> pl.DataFrame:
+    """`most` limits the rows of each delivery."""
+    found = [REJECT_COLUMNS.to_frame()]
+    for one in deliveries:
+        parts: list[pl.DataFrame] = []
+        for key in job.zones.rejects_keys(one):
+            if most is None or sum(map(len, parts)) < most:
+                parts.append(pl.read_parquet(job.store.get(key), n_rows=most))
+        if parts:
+            listed = pl.concat(parts).sort("line", maintain_order=True).slice(0, most)
+            found.append(
+                listed.with_columns(name=pl.lit(one.name), delivery=pl.lit(one.id)).select(
+                    REJECT_COLUMNS.names()
+                )
+            )
+    return pl.concat(found)
+
+
+def _moment(feed: Feed, as_of: datetime | None, timeline: bool) -> pl.Expr:
+    if as_of is None:
+        return (
+            stored_end(feed).is_null() if feed.mode == "history" and not timeline else pl.lit(True)
+        )
+    if feed.mode == "append":
+        return pl.col(cell(DATE)) <= as_of
+    if feed.mode != "history":
+        raise UsageError(
+            f"--as-of needs a feed that keeps its past (`history` or `append`), and this one is `{feed.mode}`."
+        )
+    begun = pl.col(cell(feed.history_columns.valid_from)) <= as_of
+    return begun & (stored_end(feed) > to_micros(as_of)).fill_null(True)
+
+
+def _may_hold(file: TableFile, feed: Feed, as_of: datetime | None, timeline: bool) -> bool:
+    if as_of is None:
+        return timeline or may_hold_current(file, feed)
+    if feed.mode == "append":
+        return file.may_overlap(DATE, None, as_of)
+    return may_hold_period(file, feed, to_micros(as_of), to_micros(as_of))
+
+
+def _of_key(feed: Feed, types: Mapping[str, str], key: Sequence[str | None] | None) -> pl.Expr:
+    if key is None:
+        return pl.lit(True)
+    if len(key) != len(feed.key):
+        expected = (
+            f"a value for each of {', '.join(feed.key)}" if feed.key else "a feed that has a `key`"
+        )
+        raise UsageError(f"--key: expected {expected}, found {len(key)}.")
+    by_cell = {cell(name): stored_type(type_name) for name, type_name in types.items()}
+    conditions = []
+    for name, text in zip(feed.key, key, strict=True):
+        if not text:
+            conditions.append(pl.col(cell(name)).is_null())
+            continue
+        reading = read_stated((text,), by_cell[cell(name)], Format(), ())
+        if reading.problems is not None:
+            raise UsageError(f"--key: '{text}' is no value of '{name}': {reading.problems[0]}")
+        conditions.append(pl.col(cell(name)) == pl.lit(reading.values).first())
+    return pl.all_horizontal(conditions)

@@ -1,0 +1,231 @@
+"""The tasks that write table files: new rows from pieces, and changed rows from older files."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
+
+import polars as pl
+
+from forebay.definition.feed import DELIVERY, Feed
+from forebay.definition.types import stored_type
+from forebay.engines.engine import Engine, Output, Shelf, Stage
+from forebay.kernel.columns import cell, widen
+from forebay.kernel.sightings import with_digests
+from forebay.lake.commit import NewFile
+from forebay.lake.parquet import TableFiles
+from forebay.lake.table import TableFile
+from forebay.pipeline.pieces import Piece
+from forebay.pipeline.reader import Draft
+from forebay.pipeline.rows import ending, stored_end, table_rows
+
+_TASKS_TO_A_COLLECTOR = 8
+_SMALL_SHARE_OF_A_SPLIT = 8
+
+
+@dataclass
+class Written:
+    added: list[NewFile] = field(default_factory=list)
+    removed: list[TableFile] = field(default_factory=list)
+    new_rows: int = 0
+    """Those that came from deliveries and not from older files."""
+
+
+@dataclass(frozen=True)
+class Sink:
+    """Keeps partitions, and current and closed versions, in files of their own."""
+
+    feed: Feed
+    files: TableFiles
+    split_size: int
+
+    def take(
+        self, written: Written, frames: Iterable[pl.DataFrame], collector: int | None
+    ) -> Output[Written]:
+        """Writes the frames' rows, but leaves any small remainder to a collecting task."""
+        waiting: list[pl.DataFrame] = []
+        for frame in frames:
+            waiting.append(self._widened(frame))
+            if sum(one.estimated_size() for one in waiting) >= self.split_size:
+                waiting = self._write(written, waiting, self.split_size // _SMALL_SHARE_OF_A_SPLIT)
+                if sum(one.estimated_size() for one in waiting) >= self.split_size:
+                    waiting = self._write(written, waiting, 0)
+        small = 0 if collector is None else self.split_size // _SMALL_SHARE_OF_A_SPLIT
+        left = self._write(written, waiting, small)
+        return Output(
+            written, {collector: pl.concat(left)} if left and collector is not None else {}
+        )
+
+    def collect(self, rows: pl.DataFrame | None) -> Output[Written]:
+        written = Written()
+        self._write(written, [] if rows is None else [rows], 0)
+        return Output(written)
+
+    def _widened(self, frame: pl.DataFrame) -> pl.DataFrame:
+        partitions = set(map(cell, self.feed.partition_by))
+        nothing = pl.Series([None]).new_from_index(0, frame.height)
+        return pl.DataFrame(
+            widen(frame.get_column(cell(name), default=nothing), type_name).alias(cell(name))
+            for name, type_name in self.files.shape
+            if cell(name) in frame.columns or cell(name) in partitions
+        )
+
+    def _write(
+        self, written: Written, frames: list[pl.DataFrame], small: int
+    ) -> list[pl.DataFrame]:
+        """Returns the groups that are smaller than `small`, unwritten."""
+        if not frames:
+            return []
+        rows = pl.concat(frames, how="diagonal")
+        apart = [cell(name) for name in self.feed.partition_by]
+        if self.feed.mode == "history":
+            current = rows[cell(self.feed.history_columns.is_current)]
+            groups = [rows.filter(current), rows.filter(~current)]
+        else:
+            groups = [rows]
+        if apart:
+            groups = [share for group in groups for share in group.partition_by(apart)]
+        left = []
+        for group in filter(len, groups):
+            if group.estimated_size() < small:
+                left.append(_compacted(group))
+            else:
+                written.added.append(self.files.write(group))
+        return left
+
+
+def _compacted(frame: pl.DataFrame) -> pl.DataFrame:
+    """A few rows' text cells would otherwise keep the buffers of a whole split alive."""
+    return pl.read_ipc_stream(frame.write_ipc_stream(None).getvalue())
+
+
+Task: TypeAlias = Callable[[int, pl.DataFrame | None], Output[Written]]
+
+
+def write_all(
+    engine: Engine, sink: Sink, tasks: Sequence[Task], edits: Sequence[Stage[object]] = ()
+) -> Written:
+    first = engine.run(
+        "writing",
+        [partial(task, number // _TASKS_TO_A_COLLECTOR) for number, task in enumerate(tasks)],
+        edits,
+    )
+    collectors = [sink.collect] * -(-len(tasks) // _TASKS_TO_A_COLLECTOR)
+    results = [*first.values, *engine.run("finishing", collectors, [first]).values]
+    first.discard()
+    return Written(
+        [file for one in results for file in one.added],
+        [file for one in results for file in one.removed],
+        sum(one.new_rows for one in results),
+    )
+
+
+@dataclass(frozen=True)
+class WritePiece:
+    """Writes a piece's rows: the good ones of some deliveries, or else those that edits name."""
+
+    sink: Sink
+    piece: Piece
+    shelf: Shelf
+    draft: Draft | None
+    deliveries: Collection[str] | None = None
+
+    def __call__(self, collector: int, edits: pl.DataFrame | None) -> Output[Written]:
+        if self.deliveries is None and edits is None:
+            return Output(Written())
+        if self.draft and self._is_right(self.draft, edits):
+            return Output(Written([self.draft.file], new_rows=self.draft.file.rows))
+        frame = self._good_rows() if edits is None else self._edited_rows(edits.sort("row"))
+        return self.sink.take(
+            Written(new_rows=frame.height), [table_rows(frame, self.piece)], collector
+        )
+
+    def _is_right(self, draft: Draft, edits: pl.DataFrame | None) -> bool:
+        columns = {(name, stored_type(type_name)) for name, type_name in self.sink.files.shape}
+        if not all((name, stored_type(type_name)) in columns for name, type_name in draft.shape):
+            return False
+        if edits is None:
+            return all(part.delivery in (self.deliveries or ()) for part in self.piece.parts)
+        as_drafted = edits["end"].is_null() & (
+            edits["start"] == self.piece.lookup("day", edits["part"])
+        )
+        return edits.height == draft.file.rows and (
+            self.piece.feed.mode == "upsert" or as_drafted.all()
+        )
+
+    def _good_rows(self) -> pl.DataFrame:
+        frame = self.shelf.take(self.piece.label)
+        if frame is None:
+            frame = self.piece.conform(self.piece.cells()[0].frame).frame
+        parts = [
+            part.number for part in self.piece.parts if part.delivery in (self.deliveries or ())
+        ]
+        return frame.filter(~pl.col("bad") & pl.col("part").is_in(parts))
+
+    def _edited_rows(self, edits: pl.DataFrame) -> pl.DataFrame:
+        frame = self.shelf.take(self.piece.label)
+        if frame is None:
+            cells = self.piece.cells()[0].frame[edits["row"]]
+            frame = with_digests(self.piece.conform(cells).frame, self.piece.feed)
+        else:
+            frame = frame[edits["row"]]
+        return frame.with_columns(edits["start"], edits["end"])
+
+
+@dataclass(frozen=True)
+class EditFiles:
+    """Writes again those of some files whose versions have a new end or leave the table."""
+
+    sink: Sink
+    numbered: list[tuple[int, TableFile]]
+
+    def __call__(self, collector: int, edits: pl.DataFrame | None) -> Output[Written]:
+        by_file = {} if edits is None else edits.partition_by("part", as_dict=True)
+        edited = [
+            (file, by_file[number,]) for number, file in self.numbered if (number,) in by_file
+        ]
+        frames = (rows for file, its_edits in edited for rows in self._edit(file, its_edits))
+        return self.sink.take(Written(removed=[file for file, _ in edited]), frames, collector)
+
+    def _edit(self, file: TableFile, edits: pl.DataFrame) -> Iterable[pl.DataFrame]:
+        if edits["start"].null_count() == file.rows:
+            return
+        feed, offset = self.sink.feed, 0
+        for rows in self.sink.files.read(file, self.sink.split_size):
+            here = edits.filter(
+                pl.col("row").is_between(offset, offset + rows.height, closed="left")
+            )
+            places = here["row"] - offset
+            offset += rows.height
+            if feed.mode == "history":
+                end = rows.select(stored_end(feed)).to_series().scatter(places, here["end"])
+                rows = rows.with_columns(
+                    values.alias(cell(name)) for name, values in ending(end, feed).items()
+                )
+            leaving = places.filter(here["start"].is_null())
+            if len(leaving):
+                rows = rows.filter(
+                    pl.Series([True]).new_from_index(0, rows.height).scatter(leaving, False)
+                )
+            yield rows
+
+
+@dataclass(frozen=True)
+class CopyFiles:
+    """Writes files again without some deliveries' rows, or with all rows, to compact them."""
+
+    sink: Sink
+    chosen: list[TableFile]
+    without: list[str] | None = None
+
+    def __call__(self, collector: int, _: object) -> Output[Written]:
+        files, size = self.sink.files, self.sink.split_size
+        leaves = pl.col(cell(DELIVERY)).is_in(self.without) if self.without else pl.lit(False)
+        chosen = [
+            file
+            for file in self.chosen
+            if self.without is None
+            or any(rows.select(leaves.any()).item() for rows in files.read(file, size, [DELIVERY]))
+        ]
+        frames = (rows.filter(~leaves) for file in chosen for rows in files.read(file, size))
+        return self.sink.take(Written(removed=chosen), frames, collector)

@@ -1,0 +1,339 @@
+"""The public API: a project, and one method for each command."""
+
+import datetime as dt
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from forebay.definition.feed import Definition
+from forebay.definition.loader import load_definition
+from forebay.definition.secrets import scrub
+from forebay.errors import ForebayError, SystemFault, UsageError
+from forebay.lake.ledger import Ledger
+from forebay.pipeline import running
+from forebay.pipeline.contracts import resolve_contract
+from forebay.pipeline.job import Job, Resources
+from forebay.pipeline.results import FeedRecord, FeedResult, Result
+from forebay.progress import Progress, silent
+from forebay.sources.offer import Request
+from forebay.stores.opening import open_store
+from forebay.stores.store import Store
+
+if TYPE_CHECKING:
+    import polars as pl
+
+When: TypeAlias = str | dt.date | dt.datetime
+"""A date or an instant, or its ISO spelling. Without a zone it is UTC."""
+
+_log = logging.getLogger("forebay")
+
+
+class Project:
+    """A project file and its lake.
+
+    Commands that take several feeds report a feed's failure in its result and go on with the
+    others. Commands for one feed raise a `ForebayError`.
+    """
+
+    def __init__(self, definition: Definition, progress: Progress = silent) -> None:
+        self.definition = definition
+        self._progress = progress
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str] = "forebay.yaml",
+        params: Mapping[str, str] | None = None,
+        *,
+        progress: Progress = silent,
+    ) -> "Project":
+        """Reads a project file, or the `forebay.yaml` in a folder."""
+        file = Path(path) / "forebay.yaml" if Path(path).is_dir() else Path(path)
+        values = {name: str(value) for name, value in (params or {}).items()}
+        return cls(load_definition(file, values, _query), progress)
+
+    def run(
+        self,
+        *feeds: str,
+        date: When | None = None,
+        first: When | None = None,
+        last: When | None = None,
+        rescan: bool = False,
+        refresh: bool = False,
+        verify: bool = False,
+        jobs: int = 1,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """Loads what is new: for one `date`, from `first` to `last`, or for all dates."""
+        request = _request(date, first, last, rescan, refresh)
+
+        def work(job: Job) -> FeedResult:
+            result = running.run(job, request)
+            return self._verified(job, result, only_new=True) if verify else result
+
+        result = self._each("run", feeds, work, jobs, Resources(engine, memory, self._progress))
+        if result.exit_code and self.definition.on_failure:
+            from forebay.pipeline.hook import notify_failure
+
+            notify_failure(self.definition.on_failure, result.to_json(), self.definition.folder)
+        return result
+
+    def plan(
+        self,
+        *feeds: str,
+        date: When | None = None,
+        first: When | None = None,
+        last: When | None = None,
+        rescan: bool = False,
+        refresh: bool = False,
+        jobs: int = 1,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """What `run` would do now. It does not wait, and writes nothing."""
+        request = replace(_request(date, first, last, rescan, refresh), waits=False)
+        resources = Resources(engine, memory, self._progress)
+        return self._each(
+            "plan", feeds, lambda job: running.run(job, request), jobs, resources, writes=False
+        )
+
+    def status(self, *feeds: str) -> Result:
+        """Every delivery and what became of it."""
+        results = [
+            FeedResult(name, Ledger(self._store, name).state.deliveries())
+            for name in self._names(feeds)
+        ]
+        return Result("status", results)
+
+    def record(self, feed: str) -> FeedRecord:
+        """A feed's deliveries, its changes by date and its last verification."""
+        state = Ledger(self._store, *self._names([feed])).state
+        return FeedRecord(feed, state.deliveries(), state.changes(), state.fact("verification"))
+
+    def rejects(
+        self, feed: str, delivery: str | None = None, *, most: int | None = None
+    ) -> "pl.DataFrame":
+        """The bad rows of one delivery, or of all that are loaded or in quarantine.
+
+        `most` limits the rows of each delivery.
+        """
+        from forebay.pipeline import viewing
+
+        with self._job(feed, writes=False) as job:
+            state = Ledger(self._store, feed).state
+            if delivery:
+                return viewing.rejects(job, [running.find_delivery(feed, state, delivery)], most)
+            live = [one for one in state.deliveries() if one.status in ("loaded", "quarantined")]
+            return viewing.rejects(job, live, most)
+
+    def show(self, feed: str, *, as_of: When | None = None, key: object = None) -> "pl.DataFrame":
+        """Current rows, the rows as of an instant, or every version of one key.
+
+        `key` is a value, or a sequence with one value for each of the feed's key columns.
+        """
+        import polars as pl
+
+        rows = pl.concat(self.batches(feed, as_of=as_of, key=key))
+        start = self.definition.feeds[feed].history_columns.valid_from
+        return rows if key is None or start not in rows.columns else rows[rows[start].arg_sort()]
+
+    def batches(
+        self, feed: str, *, as_of: When | None = None, key: object = None
+    ) -> Iterator["pl.DataFrame"]:
+        """The rows of `show` in no order, a few at a time. The first batch is empty."""
+        from forebay.pipeline import viewing
+
+        parts = key if isinstance(key, list | tuple) else [key]
+        texts = None if key is None else [None if part is None else str(part) for part in parts]
+        with self._job(feed, writes=False) as job:
+            yield from viewing.rows(job, _instant("--as-of", as_of), texts)
+
+    def release(
+        self,
+        feed: str,
+        delivery: str,
+        *,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """Loads a quarantined delivery's good rows despite the limits, or undoes a retraction."""
+        return self._one(
+            "release", feed, lambda job: running.overrule(job, delivery, "release"), engine, memory
+        )
+
+    def retract(
+        self,
+        feed: str,
+        delivery: str,
+        *,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """Takes a delivery out of the table, or dismisses one in quarantine."""
+        return self._one(
+            "retract", feed, lambda job: running.overrule(job, delivery, "retract"), engine, memory
+        )
+
+    def rebuild(
+        self,
+        feed: str,
+        *,
+        force: bool = False,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """Makes the table again from raw, under today's definition."""
+        return self._one("rebuild", feed, lambda job: running.rebuild(job, force), engine, memory)
+
+    def purge(
+        self,
+        feed: str,
+        delivery: str,
+        *,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """Erases a delivery for good: raw, quarantine, rejects and old table files."""
+        from forebay.pipeline.purging import purge
+
+        return self._one("purge", feed, lambda job: purge(job, delivery), engine, memory)
+
+    def verify(
+        self,
+        *feeds: str,
+        jobs: int = 1,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """Reads raw again, and proves that the table agrees with it."""
+        resources = Resources(engine, memory, self._progress)
+        return self._each(
+            "verify", feeds, lambda job: self._verified(job, FeedResult(job.name)), jobs, resources
+        )
+
+    def maintain(
+        self,
+        *feeds: str,
+        jobs: int = 1,
+        memory: str | int | None = None,
+        engine: object = "embedded",
+    ) -> Result:
+        """Compacts small files, and removes those that nothing has needed for seven days."""
+        from forebay.pipeline.maintaining import maintain
+
+        return self._each(
+            "maintain", feeds, maintain, jobs, Resources(engine, memory, self._progress)
+        )
+
+    @cached_property
+    def _store(self) -> Store:
+        return open_store(self.definition.lake, self.definition.folder, self.definition.connections)
+
+    def _names(self, feeds: Sequence[str]) -> list[str]:
+        known = self.definition.feeds
+        for name in feeds:
+            if name not in known:
+                nearest = get_close_matches(name, known, 1)
+                hint = (
+                    f"Did you mean '{nearest[0]}'?" if nearest else f"It has: {', '.join(known)}."
+                )
+                raise UsageError(f"The project has no feed '{name}'. {hint}")
+        return list(dict.fromkeys(feeds or known))
+
+    def _job(self, name: str, resources: Resources | None = None, writes: bool = True) -> Job:
+        self._names([name])
+        feed = resolve_contract(name, self.definition)
+        return Job(name, self.definition, feed, self._store, resources or Resources(), writes)
+
+    def _one(
+        self,
+        command: str,
+        feed: str,
+        work: Callable[[Job], FeedResult],
+        engine: object,
+        memory: str | int | None,
+    ) -> Result:
+        try:
+            with self._job(feed, Resources(engine, memory, self._progress)) as job:
+                return Result(command, [work(job)])
+        except OSError as error:
+            raise _fault(error) from error
+
+    def _each(
+        self,
+        command: str,
+        feeds: Sequence[str],
+        work: Callable[[Job], FeedResult],
+        jobs: int,
+        resources: Resources,
+        writes: bool = True,
+    ) -> Result:
+        names = self._names(feeds)
+        if jobs < 1:
+            raise UsageError(f"--jobs: expected 1 or more, found {jobs}.")
+        resources = resources.shared_among(min(jobs, len(names)))
+
+        def guarded(name: str) -> FeedResult:
+            try:
+                with self._job(name, resources, writes) as job:
+                    return work(job)
+            except Exception as error:
+                _log.debug("The feed '%s' failed", name, exc_info=True)
+                known = error if isinstance(error, ForebayError) else _fault(error)
+                return FeedResult(name, error=scrub(str(known)), exit_code=known.exit_code)
+
+        if jobs == 1:
+            return Result(command, list(map(guarded, names)))
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            return Result(command, list(pool.map(guarded, names)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _verified(self, job: Job, result: FeedResult, only_new: bool = False) -> FeedResult:
+        from forebay.pipeline.verify import verify_and_record
+
+        proof = verify_and_record(job, {one.id for one in result.deliveries} if only_new else None)
+        return replace(result, verification=proof, exit_code=max(result.exit_code, proof.exit_code))
+
+
+def _fault(error: Exception) -> SystemFault:
+    kind = "" if isinstance(error, OSError) else f"{type(error).__name__}: "
+    return SystemFault(scrub(f"{kind}{error}. Nothing is lost, and running again may help."))
+
+
+def _query(
+    url: str, sql: str, values: Mapping[str, object], folder: Path
+) -> list[dict[str, object]]:
+    from forebay.sources.databases.querying import query_rows
+
+    return query_rows(url, sql, values, folder)
+
+
+def _request(
+    date: When | None, first: When | None, last: When | None, rescan: bool, refresh: bool
+) -> Request:
+    if date and (first or last):
+        raise UsageError("Give either --date, or --from and --to.")
+    start = _instant("--date", date) or _instant("--from", first)
+    end = _instant("--date", date) or _instant("--to", last)
+    if start and end and start > end:
+        raise UsageError(f"--from ({first}) is after --to ({last}).")
+    return Request(start, end, single=bool(date), refresh=refresh, rescan=rescan)
+
+
+def _instant(option: str, when: When | None) -> dt.datetime | None:
+    if when is None:
+        return None
+    try:
+        found = dt.datetime.fromisoformat(when if isinstance(when, str) else when.isoformat())
+    except ValueError:
+        raise UsageError(f"{option}: expected a date such as 2026-01-31, found '{when}'.") from None
+    return found.astimezone(dt.UTC) if found.tzinfo else found.replace(tzinfo=dt.UTC)
