@@ -17,6 +17,8 @@ class Proof(Protocol):
 
     def to_json(self) -> dict[str, Any]: ...
 
+    def lines(self) -> list[str]: ...
+
 
 @dataclass
 class FeedResult:

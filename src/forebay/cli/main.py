@@ -1,0 +1,121 @@
+"""The `forebay` command."""
+
+import io
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from forebay.cli import feeds, options, viewing
+from forebay.cli.output import complain, say, say_json, start_logging
+from forebay.errors import ForebayError, SystemFault, UsageError
+
+INTERRUPTED = 130
+
+_EPILOG = """\b
+Exit codes:
+  0  all is well
+  1  the data needs a person
+  2  the command or the project file is wrong
+  3  nothing arrived
+  4  a system fault; running again may help
+"""
+
+app = typer.Typer(
+    name="forebay",
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    epilog=_EPILOG,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (
+    feeds.plan,
+    feeds.run,
+    feeds.status,
+    viewing.rejects,
+    feeds.release,
+    feeds.retract,
+    feeds.rebuild,
+    viewing.show,
+    feeds.verify,
+    feeds.maintain,
+    feeds.purge,
+):
+    app.command()(_command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say([f"forebay {version('forebay')}"])
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    project: options.ProjectPath = options.PROJECT_FILE,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Log each step, and tracebacks, to stderr.")
+    ] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Forebay turns delivered files and tables into checked Delta tables.
+
+    New here? Run `forebay demo`.
+    """
+    start_logging(verbose)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(execute(sys.argv[1:]))
+
+
+def execute(words: Sequence[str]) -> int:
+    """Runs one command line, and returns its exit code."""
+    command = typer.main.get_command(app)
+    try:
+        code = command.main(_arranged(words), "forebay", standalone_mode=False)
+    except typer.Abort:
+        code = INTERRUPTED
+    except Exception as error:
+        logging.getLogger("forebay").debug("The command failed", exc_info=True)
+        known = _explained(error)
+        if "--json" in words:
+            say_json({"error": str(known), "exit_code": known.exit_code})
+        complain(str(known))
+        return known.exit_code
+    if code == INTERRUPTED:
+        complain("Interrupted. Nothing is lost: run the command again to finish.")
+    return code or 0
+
+
+def _arranged(words: Sequence[str]) -> list[str]:
+    """Lets --project, --param, --json and --verbose stand on either side of the command's name."""
+    end = words.index("--") if "--" in words else len(words)
+    verbose = [word for word in words[:end] if word in ("--verbose", "-v")]
+    rest = [*(word for word in words[:end] if word not in verbose), *words[end:]]
+    lead = 0
+    while lead < len(rest) and rest[lead].partition("=")[0] in ("--project", "--param", "--json"):
+        lead += 2 if rest[lead] in ("--project", "--param") else 1
+    return [*verbose, *rest[lead : lead + 1], *rest[:lead], *rest[lead + 1 :]]
+
+
+def _explained(error: Exception) -> ForebayError:
+    if isinstance(error, ForebayError):
+        return error
+    if isinstance(error, typer.TyperException):
+        context, message = getattr(error, "ctx", None), error.format_message()
+        if context and not message.startswith("Usage:"):
+            message += f"\nSee `{context.command_path} --help`."
+        return UsageError(message)
+    if isinstance(error, OSError):
+        return SystemFault(str(error))
+    return SystemFault(f"{type(error).__name__}: {error}\nWith --verbose, the traceback is shown.")

@@ -1,0 +1,68 @@
+"""Progress bars, on a terminal only."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from threading import Lock
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from forebay.progress import Progress, silent
+from forebay.report.terminal import printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_PATIENCE = 0.3  # seconds; quicker work shows no bar, and does not pay for importing one
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield silent
+        return
+    with closing(_Bars()) as bars:
+        yield bars.update
+
+
+class _Bars:
+    def __init__(self) -> None:
+        self._due = monotonic() + _PATIENCE
+        self._lock = Lock()
+        self._display: rich.progress.Progress | None = None
+        self._tasks: dict[str, rich.progress.TaskID] = {}
+
+    def update(self, label: str, done: int, total: int) -> None:
+        with self._lock:
+            if done >= total:
+                if self._display and label in self._tasks:
+                    self._display.remove_task(self._tasks.pop(label))
+            elif monotonic() >= self._due:
+                display = self._display = self._display or _start()
+                if label not in self._tasks:
+                    self._tasks[label] = display.add_task(printable(label))
+                display.update(self._tasks[label], completed=done, total=total)
+
+    def close(self) -> None:
+        with self._lock:
+            self._due = float("inf")
+            if self._display:
+                self._display.stop()
+
+
+def _start() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    display = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    display.start()
+    return display

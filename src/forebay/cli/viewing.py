@@ -1,0 +1,132 @@
+"""The commands that show rows."""
+
+import csv
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forebay.cli import options as o
+from forebay.cli.output import say, say_json, write
+from forebay.report.terminal import Line
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SHOWN = 20
+
+Out = Annotated[
+    Path | None,
+    typer.Option("--out", metavar="FILE", help="Write a .csv, .parquet, .xlsx or .hyper file."),
+]
+Limit = Annotated[
+    int | None,
+    typer.Option(
+        "--limit", metavar="N", min=0, help=f"At most N rows. [default: {_SHOWN} as text, else all]"
+    ),
+]
+AsOf = Annotated[
+    str | None, typer.Option("--as-of", metavar="DATE", help="The rows at this date or instant.")
+]
+Key = Annotated[
+    list[str] | None,
+    typer.Option("--key", metavar="VALUE", help="One key's timeline. Several columns: a,b."),
+]
+
+
+def rejects(
+    feed: o.Feed,
+    delivery: Annotated[
+        str | None, typer.Argument(metavar="DELIVERY", help="Only this id or name.")
+    ] = None,
+    limit: Limit = None,
+    out: Out = None,
+    project: o.ProjectPath = o.PROJECT_FILE,
+    param: o.Params = None,
+    as_json: o.Json = False,
+) -> None:
+    """List bad rows, with line, column, value and reason."""
+    with o.open_project(project, param) as opened:
+        rows = opened.rejects(feed, delivery, most=limit).slice(0, limit)
+    if out:
+        _export(iter([rows]), out, feed, as_json)
+    elif as_json:
+        say_json(rows.to_dicts())
+    elif rows.is_empty():
+        say([f"{feed}: no bad rows"])
+    else:
+        _print(iter([rows.drop("delivery")]), limit, ("fault", "reason"))
+
+
+def show(
+    feed: o.Feed,
+    as_of: AsOf = None,
+    key: Key = None,
+    limit: Limit = None,
+    out: Out = None,
+    project: o.ProjectPath = o.PROJECT_FILE,
+    param: o.Params = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show current rows, the rows as of a date, or one key's timeline."""
+    from forebay.report.rows import json_list
+
+    with o.open_project(project, param) as opened:
+        if key:
+            known = opened.definition.feeds.get(feed)
+            parts = _key_parts(key, len(known.key) if known else 1)
+            batches = iter([opened.show(feed, as_of=as_of, key=parts)])
+        else:
+            batches = opened.batches(feed, as_of=as_of)
+    batches = batches if limit is None else _head(batches, limit)
+    if out:
+        _export(batches, out, feed, as_json)
+    elif as_json:
+        all(map(write, json_list(batches)))
+    else:
+        _print(batches, limit, ("row", None))
+
+
+def _key_parts(key: list[str], columns: int) -> list[str]:
+    """A comma divides only where the key has several columns, and quotes protect it."""
+    return next(csv.reader(key)) if len(key) == 1 and columns > 1 else key
+
+
+def _head(batches: Iterator["pl.DataFrame"], limit: int) -> Iterator["pl.DataFrame"]:
+    for batch in batches:
+        yield batch.head(limit)
+        if (limit := limit - batch.height) <= 0:
+            return
+
+
+def _export(batches: Iterator["pl.DataFrame"], out: Path, feed: str, as_json: bool) -> None:
+    from forebay.report.exporting import export
+    from forebay.report.wording import count
+
+    rows = export(batches, out, feed)
+    if as_json:
+        say_json({"out": str(out), "rows": rows})
+    else:
+        say([f"Wrote {count(rows, 'row')} to {out}"])
+
+
+def _print(
+    batches: Iterator["pl.DataFrame"], limit: int | None, words: tuple[str, str | None]
+) -> None:
+    import polars as pl
+
+    from forebay.report.rows import row_table
+    from forebay.report.wording import count
+
+    noun, whole = words
+    most = _SHOWN if limit is None else limit
+    first = next(batches)
+    shown, total = first.clear(), 0
+    for batch in chain([first], batches):
+        shown = pl.concat([shown, batch.head(most - shown.height)])
+        total += batch.height
+    more = f"{shown.height:,} of {count(total, noun)}. --limit N shows more; --out FILE writes all."
+    footer: Line = more if total > shown.height else count(total, noun)
+    say([*row_table(shown, whole), footer])

@@ -1,0 +1,62 @@
+"""Writes rows to a file of the kind that its extension names."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from forebay.errors import UsageError
+from forebay.report.excel import write_excel
+from forebay.report.hyper import write_hyper
+from forebay.report.spreadsheet import write_csv
+
+
+def export(batches: Iterable[pl.DataFrame], path: Path, table: str) -> int:
+    """Returns the number of rows. The first batch, which may have none, gives the columns."""
+    writers: dict[str, Callable[[Iterator[pl.DataFrame], Path], None]] = {
+        ".csv": write_csv,
+        ".parquet": _write_parquet,
+        ".xlsx": lambda rows, target: write_excel(rows, target, table),
+        ".hyper": lambda rows, target: write_hyper(rows, target, table),
+    }
+    if path.suffix.lower() not in writers:
+        raise UsageError(
+            f"--out: expected a name that ends in {', '.join(writers)}, found '{path}'."
+        )
+    heights = []
+
+    def counted() -> Iterator[pl.DataFrame]:
+        for batch in batches:
+            heights.append(batch.height)
+            yield batch
+
+    with replacing(path) as draft:
+        writers[path.suffix.lower()](counted(), draft)
+    return sum(heights)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that takes the place of `path` only once it is whole."""
+    if path.is_dir():
+        raise UsageError(f"--out: expected a file's name, found the folder '{path}'.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".forebay-", dir=path.parent) as folder:
+        draft = Path(folder, path.name).absolute()
+        yield draft
+        os.replace(draft, path)
+
+
+def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    tables = (batch.to_arrow() for batch in batches)
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            if table.num_rows:
+                writer.write_table(table)

@@ -1,0 +1,60 @@
+"""Phrases that the terminal and the HTML report share."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, time
+from typing import NamedTuple
+
+from forebay.delivery import Delivery
+from forebay.pipeline.results import KINDS_OF_CHANGE
+
+STATUSES = ("loaded", "quarantined", "superseded", "duplicate", "retracted", "purged")
+
+_RELEASES = {
+    "max_rejects": "load its good rows",
+    "max_deletes": "load it, with its deletes",
+    "empty_snapshot": "load it, and delete every row",
+    "possible_rename": "load it as it is",
+}
+
+
+class Step(NamedTuple):
+    command: str
+    purpose: str
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def day(date: datetime) -> str:
+    """A business date, with its time only if it has one."""
+    return date.date().isoformat() if date.time() == time() else f"{date:%Y-%m-%d %H:%M}"
+
+
+def tally(deliveries: Iterable[Delivery]) -> str:
+    counts = Counter[str](one.status for one in deliveries)
+    return ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+
+
+def key_changes(keys: Mapping[str, int]) -> str:
+    return ", ".join(f"{keys.get(kind, 0):,} {kind}" for kind in KINDS_OF_CHANGE)
+
+
+def command(*words: str, options: Sequence[str] = ()) -> str:
+    """A command that can be pasted into a shell, whatever its words hold."""
+    return shlex.join(["forebay", *words, *options])
+
+
+def remedies(feed: str, delivery: Delivery, options: Sequence[str] = ()) -> list[Step]:
+    """What a person can do about a quarantined delivery. `options` name the project."""
+    codes = [reason.code for reason in delivery.reasons]
+    steps = [(("run", feed), "after correcting the file or the project file")]
+    if delivery.rejects:
+        steps.insert(0, (("rejects", feed), "list the bad rows"))
+    actions = [Step(command(*words, options=options), purpose) for words, purpose in steps]
+    if codes and all(code in _RELEASES for code in codes) and not delivery.released:
+        release = command("release", feed, delivery.id, options=options)
+        actions.append(Step(release, _RELEASES[codes[0]]))
+    return [*actions, Step(command("retract", feed, delivery.id, options=options), "dismiss it")]
