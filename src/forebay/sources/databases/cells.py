@@ -4,14 +4,12 @@ Beside the names in `definition/types.py` there is `instant`, a timestamp with a
 `timestamp` has none: the feed's `timezone` gives it one later.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from forebay.definition.types import MOST_DIGITS, decimal_size
-from forebay.errors import UsageError
 from forebay.kernel.dtypes import polars_type
 
 Types: TypeAlias = dict[str, str]
@@ -46,17 +44,6 @@ def decimal_type(precision: int, scale: int) -> str:
     """The decimal type that holds such numbers. The widest are exact as text."""
     precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
     return f"decimal({precision},{scale})" if 0 < precision <= MOST_DIGITS else "string"
-
-
-def distinct_names(names: Sequence[str]) -> list[str]:
-    if not names:
-        raise UsageError("The query gives no columns. It must be one SELECT statement.")
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise UsageError(
-                f"The query gives {count} columns named '{name}'. Give each its own name with AS."
-            )
-    return list(names)
 
 
 def from_text(text: pl.Series, type_name: str) -> pl.Series | None:

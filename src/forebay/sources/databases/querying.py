@@ -9,10 +9,9 @@ from sqlalchemy import StaticPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
 
 from forebay.definition.database import DatabaseSource
-from forebay.errors import UsageError
 from forebay.sources.databases.connecting import connect, vendor_part
 from forebay.sources.databases.session import Query, Session
-from forebay.sources.databases.statements import spell_name, without_ending
+from forebay.sources.databases.statements import distinct_names, spell_name, without_ending
 
 if TYPE_CHECKING:
     from forebay.sources.databases.parquet import Written
@@ -33,9 +32,7 @@ def query_rows(
     with connect(url, folder) as session:
         statement = session.selecting(without_ending(sql, session.vendor))
         cursor = session.execute(Query(statement, values))
-        if not cursor.description:
-            raise UsageError("The query gives no columns. It must be one SELECT statement.")
-        names = [column[0] for column in cursor.description]
+        names = distinct_names([column[0] for column in cursor.description or ()])
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
 

@@ -83,7 +83,7 @@ class Session(ABC):
             raise self.failure(error) from None
 
     def quote(self, *parts: str) -> str:
-        start, end = self.quotes
+        start, end = self.quotes[0], self.quotes[1]
         return ".".join(start + part.replace(end, end * 2) + end for part in parts)
 
     def bound(self, query: Query) -> list[object]:

@@ -1,7 +1,8 @@
-"""Finds the `:name` values in SQL, and the parts of a table's name."""
+"""Reads SQL text: its `:name` values, and the names of tables and columns."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from forebay.errors import UsageError
@@ -78,6 +79,17 @@ def without_ending(sql: str, vendor: str) -> str:
     while pieces and (pieces[-1][0] == "comment" or not pieces[-1][1].strip("; \t\r\n")):
         pieces.pop()
     return "".join(text for _, text in pieces).rstrip("; \t\r\n")
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    if not names:
+        raise UsageError("The query gives no columns. It must be one SELECT statement.")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(
+                f"The query gives {count} columns named '{name}'. Give each its own name with AS."
+            )
+    return list(names)
 
 
 def name_parts(table: str) -> tuple[str, ...]:

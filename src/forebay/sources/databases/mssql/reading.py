@@ -13,7 +13,7 @@ import polars as pl
 from forebay.sources.databases import cells
 from forebay.sources.databases.cells import Types
 from forebay.sources.databases.session import Query, Session
-from forebay.sources.databases.statements import with_placeholders
+from forebay.sources.databases.statements import distinct_names, with_placeholders
 
 _TYPES = {
     "bit": "boolean",
@@ -91,7 +91,7 @@ def _columns(session: Session, query: Query) -> list[_Column]:
     )
     heads = [head[0] for head in cursor.description]
     rows = [dict(zip(heads, row, strict=True)) for row in cursor.fetchall()]
-    names = cells.distinct_names([row["name"] or f"Prop_{n}" for n, row in enumerate(rows)])
+    names = distinct_names([row["name"] or f"Prop_{n}" for n, row in enumerate(rows)])
     columns = []
     for name, row in zip(names, rows, strict=True):
         declared = row["system_type_name"] or row["user_type_name"]

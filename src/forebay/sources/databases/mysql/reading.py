@@ -10,6 +10,7 @@ from pymysql.cursors import SSCursor
 from forebay.sources.databases import cells
 from forebay.sources.databases.cells import Types
 from forebay.sources.databases.session import Query, Session
+from forebay.sources.databases.statements import distinct_names
 
 _BINARY_CHARSET = 63
 _SIGNED_AND_UNSIGNED = {
@@ -35,7 +36,7 @@ _TYPES = {
 
 def describe(session: Session, query: Query) -> Types:
     fields = _fields(session, query)
-    names = cells.distinct_names([field.name for field in fields])
+    names = distinct_names([field.name for field in fields])
     return dict(zip(names, map(_type, fields), strict=True))
 
 

@@ -9,7 +9,7 @@ from forebay.sources.databases import cells
 from forebay.sources.databases.cells import Types
 from forebay.sources.databases.oracle.session import VendorSession
 from forebay.sources.databases.session import Query
-from forebay.sources.databases.statements import with_placeholders
+from forebay.sources.databases.statements import distinct_names, with_placeholders
 
 _TYPES = {
     "BINARY_FLOAT": "float32",
@@ -44,7 +44,7 @@ _NO_SCALE = -127
 
 def describe(session: VendorSession, query: Query) -> Types:
     columns = _columns(session, query)
-    names = cells.distinct_names([column.name for column in columns])
+    names = distinct_names([column.name for column in columns])
     return dict(zip(names, map(_type, columns), strict=True))
 
 

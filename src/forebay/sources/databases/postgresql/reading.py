@@ -10,10 +10,11 @@ from datetime import date
 from typing import Any, NamedTuple
 
 import adbc_driver_manager as adbc
-import adbc_driver_postgresql
+import adbc_driver_postgresql  # type: ignore[import-untyped]
 import polars as pl
 import psycopg
 import pyarrow as pa
+from adbc_driver_manager._reader import AdbcRecordBatchReader
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus
 
@@ -21,7 +22,7 @@ from forebay.sources.databases import cells
 from forebay.sources.databases.cells import Types
 from forebay.sources.databases.postgresql.session import VendorSession
 from forebay.sources.databases.session import Query
-from forebay.sources.databases.statements import with_placeholders
+from forebay.sources.databases.statements import distinct_names, with_placeholders
 
 _DATE_OID = 1082
 _TYPES = {
@@ -83,7 +84,7 @@ def _describe(session: VendorSession, query: Query) -> _Description:
     _checked(server.prepare(b"", sql.encode(), stated))
     result = _checked(server.describe_prepared(b""))
     fields = range(result.nfields)
-    names = cells.distinct_names([result.fname(n).decode() for n in fields])
+    names = distinct_names([result.fname(n).decode() for n in fields])
     expected = [result.param_type(n) for n in range(result.nparams)]
     catalog = {
         oid: (native, cast)
@@ -163,5 +164,6 @@ def _batches(connection: adbc.AdbcConnection, sql: str) -> Iterator[pa.RecordBat
         statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(cells.BATCH_BYTES)})
         statement.set_sql_query(sql)
         stream, _ = statement.execute_query()
-        with pa.RecordBatchReader._import_from_c(stream.address) as reader:
+        # With pyarrow's own reader, an error would lose its SQL state.
+        with AdbcRecordBatchReader._import_from_c(stream.address) as reader:
             yield from reader

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -11,7 +12,7 @@ import polars as pl
 from forebay.sources.databases import cells
 from forebay.sources.databases.cells import Misfit, Types
 from forebay.sources.databases.session import Query, Session
-from forebay.sources.databases.statements import with_placeholders
+from forebay.sources.databases.statements import distinct_names, with_placeholders
 
 _DECLARED = {
     "INT": "integer",
@@ -23,12 +24,8 @@ _DECLARED = {
     "BLOB": "binary",
 }
 _DECIMAL = re.compile(r"(?:NUMERIC|DECIMAL|NUMBER)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
-# What to try when a type does not hold every value. Binary holds anything.
-_NEXT = {
-    "null": ("integer", "float", "string", "binary"),
-    "integer": ("float", "string", "binary"),
-    "timestamp": ("instant", "string", "binary"),
-}
+# What to try first when a value does not fit a declared type. Text and binary come after.
+_LOOSER = {"null": ("integer", "float"), "timestamp": ("instant",)}
 
 
 def describe(session: Session, query: Query) -> Types:
@@ -42,11 +39,12 @@ def describe(session: Session, query: Query) -> Types:
     if any(":" in name or "NULL" in name for name in names):
         names = [name for name, *_ in session.execute(query).description]
     types = [_declared_type(column[2].upper()) for column in columns]
-    return dict(zip(cells.distinct_names(names), types, strict=True))
+    return dict(zip(distinct_names(names), types, strict=True))
 
 
 def read(session: Session, query: Query, types: Types) -> Iterator[pl.DataFrame]:
-    yield from cells.fetched_frames(session.execute(query), lambda columns: _frame(columns, types))
+    to_frame = partial(_frame, describe(session, query), types)
+    yield from cells.fetched_frames(session.execute(query), to_frame)
 
 
 def _declared_type(declared: str) -> str:
@@ -55,17 +53,19 @@ def _declared_type(declared: str) -> str:
     return next((name for words, name in _DECLARED.items() if re.search(words, declared)), "null")
 
 
-def _frame(columns: list[tuple[Any, ...]], types: Types) -> pl.DataFrame:
+def _frame(declared: Types, types: Types, columns: list[tuple[Any, ...]]) -> pl.DataFrame:
     try:
         return cells.typed_frame(types, columns, _series)
     except Misfit as misfit:
-        by_name = dict(zip(types, columns, strict=True))
-        raise Misfit({name: _next(by_name[name], types[name]) for name in misfit.types}) from None
+        values = dict(zip(types, columns, strict=True))
+        looser = {name: _looser(values[name], declared[name], types[name]) for name in misfit.types}
+        raise Misfit(looser) from None
 
 
-def _next(values: Sequence[Any], type_name: str) -> str:
-    choices = _NEXT.get(type_name, ("string", "binary"))
-    return next(choice for choice in choices if _series(values, choice) is not None)
+def _looser(values: Sequence[Any], declared: str, tried: str) -> str:
+    choices = [declared, *_LOOSER.get(declared, ()), "string", "binary"]
+    later = choices[choices.index(tried) + 1 :]
+    return next(choice for choice in later if _series(values, choice) is not None)
 
 
 def _series(values: Sequence[Any], type_name: str) -> pl.Series | None:

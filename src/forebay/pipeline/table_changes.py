@@ -1,0 +1,141 @@
+"""A table's rows in batches: all of them, or those that differ from an earlier version's."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+
+from forebay.definition.feed import DELIVERY, LINE
+from forebay.kernel.dtypes import type_name
+from forebay.kernel.spelling import spell
+from forebay.lake.table import Snapshot, Table, TableFile
+from forebay.sources.databases.parquet import row_digests
+
+_BATCH_BYTES = 8 << 20
+_BATCH_CELLS = 1_000_000
+_MOST_COMPARED = 20_000_000
+"""Rows whose digests are held at once. Past it, rewritten files are sent whole."""
+
+
+class Change(NamedTuple):
+    gone: Iterator[pl.DataFrame]
+    """Rows to delete first, by `_delivery` and `_line`."""
+    new: Iterator[pl.DataFrame]
+
+
+class TableRows:
+    """Nested values come as JSON text."""
+
+    def __init__(self, table: Table, snapshot: Snapshot) -> None:
+        self.table = table
+        self.snapshot = snapshot
+        self.schema = pl.DataFrame(
+            pa.schema(snapshot.delta.schema().to_arrow()).empty_table()
+        ).schema
+        self.columns = {
+            name: "string" if dtype.is_nested() else type_name(dtype)
+            for name, dtype in self.schema.items()
+        }
+
+    def count(self) -> int:
+        return sum(
+            sum(map(len, self._read([file]))) if file.rows is None else file.rows
+            for file in self.snapshot.files
+        )
+
+    def all(self) -> Iterator[pl.DataFrame]:
+        return self._read(self.snapshot.files)
+
+    def since(self, version: int | None) -> Change | None:
+        """None if that version can no longer be read."""
+        earlier = self._files_at(version)
+        if earlier is None:
+            return None
+        then, now = ({file.path for file in files} for files in (earlier, self.snapshot.files))
+        removed = [file for file in earlier if file.path not in now]
+        added = [file for file in self.snapshot.files if file.path not in then]
+        blobs = (self.table.blob(file.path) for file in removed)
+        if not all(blob.store.stat(blob.key) for blob in blobs):
+            return None
+        rows = sum(file.rows or file.size for file in [*removed, *added])
+        if not removed or not added or rows > _MOST_COMPARED:
+            return Change(map(_identities, self._read(removed)), self._read(added))
+        old, new = self._digests(removed), self._digests(added)
+        gone, come = _absent(old, new), _absent(new, old)
+        return Change(map(_identities, self._chosen(removed, gone)), self._chosen(added, come))
+
+    def _files_at(self, version: int | None) -> list[TableFile] | None:
+        if version is None or version > self.snapshot.version:
+            return None
+        store = self.table.store
+        try:
+            delta = DeltaTable(
+                store.url(self.table.folder), version=version, storage_options=store.options()
+            )
+            earlier = Snapshot(delta)
+            return None if earlier.features else earlier.files
+        except DeltaError:
+            return None
+
+    def _digests(self, files: Sequence[TableFile]) -> pl.Series:
+        return pl.concat([pl.Series(dtype=pl.UInt128), *map(row_digests, self._read(files))])
+
+    def _chosen(self, files: Sequence[TableFile], wanted: pl.Series) -> Iterator[pl.DataFrame]:
+        start = 0
+        for frame in self._read(files) if wanted.any() else ():
+            chosen = frame.filter(wanted.slice(start, frame.height))
+            start += frame.height
+            if chosen.height:
+                yield chosen
+
+    def _read(self, files: Sequence[TableFile]) -> Iterator[pl.DataFrame]:
+        for file in files:
+            with self._local(file) as path, pq.ParquetFile(path, pre_buffer=False) as parquet:
+                for batch in parquet.iter_batches(_batch_rows(parquet.metadata)):
+                    frame = pl.DataFrame(batch)
+                    yield pl.DataFrame(self._column(frame, file, name) for name in self.schema)
+
+    def _column(self, frame: pl.DataFrame, file: TableFile, name: str) -> pl.Series:
+        """A partition's value is in the log, and an older file lacks the newer columns."""
+        dtype = self.schema[name]
+        if name in frame.columns and name not in file.partition:
+            series = frame.get_column(name).cast(dtype, strict=False)
+        else:
+            series = pl.Series(name, [file.partition.get(name)]).cast(dtype, strict=False)
+            series = series.new_from_index(0, frame.height)
+        return spell(series) if dtype.is_nested() else series
+
+    @contextmanager
+    def _local(self, file: TableFile) -> Iterator[Path]:
+        blob = self.table.blob(file.path)
+        if path := blob.local_path():
+            yield path
+            return
+        with TemporaryDirectory(prefix="forebay-") as folder:
+            blob.store.download(blob.key, Path(folder, "rows.parquet"))
+            yield Path(folder, "rows.parquet")
+
+
+def _batch_rows(footer: pq.FileMetaData) -> int:
+    size = sum(footer.row_group(n).total_byte_size for n in range(footer.num_row_groups))
+    fitting = _BATCH_BYTES * footer.num_rows // max(1, size)
+    return int(max(1, min(fitting, _BATCH_CELLS // footer.num_columns)))
+
+
+def _identities(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([frame[DELIVERY], frame[LINE]])
+
+
+def _absent(digests: pl.Series, among: pl.Series) -> pl.Series:
+    """By sorting, which takes far less memory than a hash table."""
+    if among.is_empty():
+        return digests.is_not_null()
+    among = among.sort().rechunk()
+    return among.gather(among.search_sorted(digests).clip(upper_bound=len(among) - 1)) != digests

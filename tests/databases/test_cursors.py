@@ -1,0 +1,155 @@
+"""A cursor takes every row once."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from forebay.errors import UsageError
+
+
+def follow(site, database, **feed):
+    return site.define(source={"database": database.url, "table": "t", "cursor": "at"}, **feed)
+
+
+def test_no_row_is_lost_or_doubled_at_equal_and_null_values(site, database):
+    database.sql("CREATE TABLE t (at int, word varchar(9))")
+    follow(site, database)
+    chance, clock, written = random.Random(7), 0, []
+    for _ in range(8):
+        for _ in range(chance.randrange(4)):
+            clock += chance.random() < 0.3
+            row = (None if chance.random() < 0.2 else clock, chance.choice("ab"))
+            database.sql(
+                f"INSERT INTO t VALUES ({'NULL' if row[0] is None else clock}, '{row[1]}')"
+            )
+            written.append(row)
+        assert site.run().exit_code == 0
+    assert sorted(site.rows("at", "word"), key=str) == sorted(written, key=str)
+    count = len(site.deliveries())
+    site.run()
+    assert len(site.deliveries()) == count
+
+
+@pytest.mark.parametrize(
+    ("fixture", "kind", "first", "later"),
+    [
+        ("postgres", "numeric", ["9", "10"], ["10", "11"]),
+        ("postgres", "timestamptz", ["'2026-01-01 10:00:00.5Z'"], ["'2026-01-01 10:00:00.5Z'"]),
+        ("postgres", "date", ["'2026-01-01'", "'infinity'"], ["'2026-01-02'"]),
+        ("mariadb", "timestamp(6)", ["'2026-01-01 10:00:00.5'"], ["'2026-01-01 10:00:00.5'"]),
+        ("mariadb", "varchar(5)", ["'a'", "'B'"], ["'b'", "'c'"]),
+        ("sqlite", "datetime", ["'2026-01-01T10:00:00'"], ["'2026-01-01T10:00:00'"]),
+        ("sqlite", "integer", ["9", "10", "'n/a'"], ["10", "11"]),
+    ],
+)
+def test_the_database_orders_the_cursor(request, site, fixture, kind, first, later):
+    database = request.getfixturevalue(fixture)
+    database.sql(f"CREATE TABLE t (id int, at {kind})")
+    follow(site, database)
+    rows = iter(range(99))
+    for values in (first, later, []):
+        for value in values:
+            database.sql(f"INSERT INTO t VALUES ({next(rows)}, {value})")
+        site.run()
+    assert site.rows("id") == [(n,) for n in range(len(first) + len(later))]
+
+
+def test_the_same_row_again_and_again(site, sqlite):
+    sqlite.sql("CREATE TABLE t (at int)")
+    follow(site, sqlite)
+    for _ in range(3):
+        sqlite.sql("INSERT INTO t VALUES (1)")
+        site.run()
+    assert site.rows("at") == [(1,)] * 3
+
+
+def test_a_key_that_changes_back_at_one_value(site, sqlite):
+    sqlite.sql(
+        "CREATE TABLE t (id int, state text, at int)",
+        "INSERT INTO t VALUES (1, '', 5), (2, 'x', 5)",
+    )
+    follow(site, sqlite, mode="upsert", key=["id"])
+    for state in "abba":
+        sqlite.sql(f"UPDATE t SET state = '{state}' WHERE id = 1")
+        site.run()
+        assert site.rows("id", "state") == [(1, state), (2, "x")]
+    assert [one["rows_read"] for one in site.deliveries()] == [2, 1, 1]
+
+
+def test_a_new_column_does_not_bring_old_rows_again(site, sqlite):
+    sqlite.sql("CREATE TABLE t (at int)", "INSERT INTO t VALUES (1), (NULL)")
+    follow(site, sqlite).run()
+    sqlite.sql("ALTER TABLE t ADD word text DEFAULT 'x'", "INSERT INTO t VALUES (2, 'y')")
+    site.run()
+    site.run()
+    assert site.rows("at", "word") == [(None, None), (1, None), (2, "y")]
+
+
+def test_a_quarantined_extract_is_taken_again_once_mended(site, sqlite):
+    sqlite.sql("CREATE TABLE t (at int, n int)", "INSERT INTO t VALUES (1, 1)")
+    follow(site, sqlite, columns={"at": "integer", "n": {"type": "integer", "min": 0}}).run()
+    sqlite.sql("INSERT INTO t VALUES (2, -1), (3, 3)")
+    assert [site.run().exit_code for _ in range(2)] == [1, 1]
+    sqlite.sql("UPDATE t SET n = 2 WHERE at = 2")
+    assert site.run().exit_code == 0
+    assert site.rows("n") == [(1,), (2,), (3,)]
+    assert [status for _, status in site.statuses()] == ["loaded", "superseded", "loaded"]
+
+
+def test_a_looser_limit_loads_a_quarantined_extracts_rows_once(site, sqlite):
+    sqlite.sql("CREATE TABLE t (at int)", "INSERT INTO t VALUES (-1), (1)")
+    assert follow(site, sqlite, columns={"at": {"type": "integer", "min": 0}}).run().exit_code == 1
+    sqlite.sql("INSERT INTO t VALUES (2)")
+    follow(site, sqlite, columns={"at": "integer"}).run()
+    site.run()
+    assert site.rows("at") == [(-1,), (1,), (2,)]
+
+
+def test_refresh_finds_rows_behind_the_cursor_and_retracted_ones(site, sqlite):
+    sqlite.sql("CREATE TABLE t (at int)", "INSERT INTO t VALUES (5)")
+    follow(site, sqlite).run()
+    sqlite.sql("INSERT INTO t VALUES (1), (6)")
+    site.run()
+    site.project.retract("t", site.deliveries()[-1]["id"])
+    sqlite.sql("INSERT INTO t VALUES (7)")
+    site.run()
+    assert site.rows("at") == [(5,), (7,)]
+    site.run(refresh=True)
+    site.run()
+    assert site.rows("at") == [(1,), (5,), (6,), (7,)]
+
+
+def test_a_purged_extract_does_not_come_back(site, sqlite):
+    sqlite.sql("CREATE TABLE t (at int)", "INSERT INTO t VALUES (1)")
+    follow(site, sqlite).run()
+    sqlite.sql("INSERT INTO t VALUES (2)")
+    site.run()
+    site.project.purge("t", site.deliveries()[-1]["id"])
+    site.run()
+    assert site.rows("at") == [(1,)]
+    sqlite.sql("DELETE FROM t WHERE at = 2", "INSERT INTO t VALUES (3)")
+    site.run()
+    assert site.rows("at") == [(1,), (3,)]
+
+
+def test_racing_runs_take_each_row_once(site, postgres):
+    postgres.sql("CREATE TABLE t (at serial)")
+    follow(site, postgres)
+
+    def write_and_run(_):
+        postgres.sql("INSERT INTO t DEFAULT VALUES")
+        return site.cli("run").returncode
+
+    with ThreadPoolExecutor(3) as runs:
+        assert set(runs.map(write_and_run, range(6))) == {0}
+    site.run(refresh=True)
+    assert site.rows("at") == [(n,) for n in range(1, 7)]
+
+
+def test_a_cursor_that_would_delete_rows_or_names_no_column_is_refused(site, sqlite):
+    sqlite.sql("CREATE TABLE t (id int)")
+    with pytest.raises(UsageError, match="cursor"):
+        follow(site, sqlite, mode="history", key=["id"]).run()
+    with pytest.raises(UsageError, match="cursor 'at' is not a column"):
+        follow(site, sqlite).run()

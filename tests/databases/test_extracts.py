@@ -1,0 +1,133 @@
+"""Feeds whose source is a database."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+from database_services import PASSWORD
+
+from forebay.errors import UsageError
+
+
+def day(number):
+    return datetime(2026, 1, number, tzinfo=UTC)
+
+
+def statuses(site):
+    return [one["status"] for one in site.deliveries()]
+
+
+@pytest.fixture
+def orders(database):
+    database.sql(
+        "CREATE TABLE orders (id int, day date, region varchar(9))",
+        "INSERT INTO orders VALUES (1, '2026-01-01', 'e/u'), (2, '2026-01-02', 'e/u'),"
+        " (3, '2026-01-02', 'us')",
+    )
+    return database
+
+
+def test_each_date_is_extracted_once_until_refreshed(site, orders):
+    query = "SELECT id FROM orders WHERE day = :date"
+    site.define(source={"database": orders.url, "query": query})
+    site.run(first="2026-01-01", last="2026-01-02")
+    assert site.rows("id", "_date") == [(1, day(1)), (2, day(2)), (3, day(2))]
+
+    orders.sql("DELETE FROM orders WHERE id = 3")
+    assert site.run(date="2026-01-02").exit_code == 0
+    assert site.rows("id") == [(1,), (2,), (3,)]
+
+    site.run(first="2026-01-01", last="2026-01-02", refresh=True)
+    assert site.rows("id") == [(1,), (2,)]
+    assert statuses(site) == ["loaded", "superseded", "loaded"]
+    assert len(list(site.lake.glob("raw/t/2026-01-02/*/t.parquet"))) == 2
+    files = [path for path in site.lake.rglob("*") if path.is_file()]
+    assert not any(PASSWORD.encode() in path.read_bytes() for path in files)
+
+
+def test_a_bound_parameter_is_part_of_the_name(site, orders):
+    query = "SELECT id FROM orders WHERE region = :region"
+    top = {"params": {"region": "e/u", "unused": "x"}}
+    site.define(top, source={"database": orders.url, "query": query})
+    site.run(date="2026-01-05")
+    assert site.cli("run", "--date", "2026-01-05", "--param", "region=us").returncode == 0
+    assert site.rows("id") == [(1,), (2,), (3,)]
+    assert site.statuses() == [
+        ("region=e%2Fu/t.parquet", "loaded"),
+        ("region=us/t.parquet", "loaded"),
+    ]
+
+
+def test_a_table_has_only_todays_rows(site, orders):
+    site.define(source={"database": orders.url, "table": "orders"}, mode="history", key=["id"])
+    site.run(first="2026-01-01", last="2026-01-03")
+    assert [(one["name"], one["date"]) for one in site.deliveries()] == [
+        ("orders.parquet", "2026-01-03T00:00:00Z")
+    ]
+    with pytest.raises(UsageError, match="only today's rows"):
+        site.run(date="2026-01-02")
+
+    orders.sql("UPDATE orders SET region = 'uk' WHERE id = 3")
+    site.run(date="2026-01-04")
+    assert site.run(date="2026-01-03").exit_code == 0
+    with pytest.raises(UsageError, match="only today's rows"):
+        site.run(date="2026-01-03", refresh=True)
+    assert site.rows("id", "region", "_valid_from")[2:] == [(3, "uk", day(4)), (3, "us", day(3))]
+
+
+def test_row_order_is_no_change_but_a_repeated_row_is(site, sqlite):
+    sqlite.sql("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1), (2)")
+    site.define(source={"database": sqlite.url, "table": "t"}, mode="replace")
+    site.run()
+    sqlite.sql("UPDATE t SET a = 3 - a")
+    site.run()
+    assert len(site.deliveries()) == 1
+    sqlite.sql("INSERT INTO t VALUES (2), (2)")
+    site.run()
+    assert site.rows("a") == [(1,), (2,), (2,), (2,)]
+
+
+def test_new_columns_flow_through(site, orders):
+    site.define(source={"database": orders.url, "table": "orders"}, mode="replace")
+    site.run(date="2026-01-01")
+    orders.sql("ALTER TABLE orders ADD price decimal(6,2)", "UPDATE orders SET price = 1.5 * id")
+    site.run(date="2026-01-02")
+    assert site.rows("price") == [(Decimal("1.50"),), (Decimal("3.00"),), (Decimal("4.50"),)]
+
+
+def test_under_a_contract_a_misfit_is_one_bad_row(site, postgres):
+    postgres.sql(
+        "CREATE TABLE t (id int, n numeric(5,2), at timestamptz)",
+        "INSERT INTO t VALUES (1, 1.5, '2026-01-01Z'), (2, 'NaN', NULL), (3, 1, 'infinity')",
+    )
+    columns = {"id": "integer", "n": "decimal(5,2)", "at": "timestamp"}
+    site.define(source={"database": postgres.url, "table": "t"}, columns=columns, max_rejects=2)
+    site.run()
+    assert site.rows("id", "n", "at") == [(1, Decimal("1.50"), day(1))]
+    assert site.deliveries()[0]["rows_rejected"] == 2
+
+
+def test_a_column_that_was_loaded_as_text_stays_text(site, mariadb):
+    mariadb.sql("CREATE TABLE t (day date)", "INSERT INTO t VALUES ('0000-00-00')")
+    site.define(source={"database": mariadb.url, "table": "t"})
+    site.run(date="2026-01-01")
+    mariadb.sql("UPDATE t SET day = '2025-05-05'")
+    site.run(date="2026-01-02")
+    assert site.rows("day") == [("0000-00-00",), ("2025-05-05",)]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ({"database": "sqlite:///a.db"}, "either 'table' or 'query'"),
+        ({"database": "sqlite:///a.db", "table": "a", "query": "b"}, "it has both"),
+        ({"database": "mongodb://h/d", "table": "a"}, "starts with postgresql"),
+        (
+            {"database": "sqlite:///a.db", "query": "SELECT :date", "cursor": "a"},
+            "cursor and :date",
+        ),
+    ],
+)
+def test_a_wrong_source_is_refused(site, source, message):
+    with pytest.raises(UsageError, match=message):
+        site.define(source=source).run()
