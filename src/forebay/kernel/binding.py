@@ -75,6 +75,18 @@ def bind(
     return Binding(columns, tuple(drift))
 
 
+def bind_as_loaded(feed: Feed, heading: Heading, layout: Layout | None, shape: Shape) -> Binding:
+    """The columns and types that a loaded delivery has in the table, whatever is declared since."""
+    types = {name_key(name): type_name for name, type_name in shape}
+    everything = bind(feed.model_copy(update={"drift": "add"}), heading, layout).columns
+    filled = (
+        one._replace(type=types[name_key(one.name)])
+        for one in everything
+        if name_key(one.name) in types
+    )
+    return Binding(tuple(filled), ())
+
+
 def listing(names: Iterable[str]) -> str:
     quoted = [f"'{name[:80]}'" for name in names]
     more = len(quoted) - _NAMES_IN_A_MESSAGE
@@ -191,8 +203,8 @@ def _inexact(columns: Sequence[Bound], heading: Heading, places: list[int]) -> l
     reasons = []
     if places != sorted(places):
         message = (
-            f"`drift: exact` expects the columns in the order {listing(one.name for one in columns)}, "
-            f"and the file has {listing(heading.names)}."
+            "`drift: exact` expects the columns in the order "
+            f"{listing(one.name for one in columns)}, and the file has {listing(heading.names)}."
         )
         reasons.append(Reason("column_order", message))
     for column in columns if heading.typed else ():
@@ -200,6 +212,9 @@ def _inexact(columns: Sequence[Bound], heading: Heading, places: list[int]) -> l
         # A contract has one name for all widths of a number.
         family = {"integer": INTEGER_DIGITS, "float": FLOATS}.get(column.type, ())
         if found not in (column.type, "null", *family):
-            message = f"`drift: exact` expects '{column.name}' as {column.type}, and the file has {found}."
+            message = (
+                f"`drift: exact` expects '{column.name}' as {column.type}, and the file has "
+                f"{found}."
+            )
             reasons.append(Reason("column_type", message))
     return reasons

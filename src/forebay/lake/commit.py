@@ -137,7 +137,9 @@ def foreign_operations(table: Table, fact: dict[str, Any], snapshot: Snapshot) -
         if any(action.get("txn", {}).get("appId") == MARKER for action in actions):
             replaced = True
         elif replaced and any(map(_changes_data, actions)):
-            info = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
+            info: dict[str, Any] = next(
+                (action["commitInfo"] for action in actions if "commitInfo" in action), {}
+            )
             found.append(f"{info.get('operation', 'a write')} in version {version}")
     return found
 

@@ -206,9 +206,9 @@ class State:
                    where status = 'loaded' and shape = ? and date is not ? order by 1, 2 limit 1"""
         skipped = apart_from and to_micros(apart_from)
         firsts = [
-            (*first, shape)
+            (date, name, shape)
             for key, shape in self._shapes.items()
-            for first in self._all(query, key, skipped)
+            for date, name in self._all(query, key, skipped)
         ]
         return [(from_micros(date), shape) for date, _, shape in sorted(firsts)]
 

@@ -18,7 +18,8 @@ class Zones:
     feed: str
 
     def key(self, delivery: Delivery, zone: str | None = None) -> str:
-        return f"{zone or delivery.zone}/{self.feed}/{delivery.date.date()}/{delivery.id}/{delivery.name}"
+        folder = f"{zone or delivery.zone}/{self.feed}/{delivery.date.date()}"
+        return f"{folder}/{delivery.id}/{delivery.name}"
 
     def rejects_folder(self, delivery_id: str) -> str:
         return f"rejects/{self.feed}/{delivery_id}"

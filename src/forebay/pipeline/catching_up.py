@@ -31,8 +31,8 @@ def catch_up(job: Job, ledger: Ledger, *, rebuilding: bool = False) -> Standing:
         raise Overtaken
     if fact is None and snapshot:
         raise UsageError(
-            f"{job.table.folder} holds a Delta table that the ledger of '{job.name}' does not know. "
-            f"Restore ledger/{job.name}, or move the table away."
+            f"{job.table.folder} holds a Delta table that the ledger of '{job.name}' does not "
+            f"know. Restore ledger/{job.name}, or move the table away."
         )
     if snapshot and "columnMapping" in snapshot.features:
         raise RebuildNeeded(
@@ -63,7 +63,7 @@ def _stop(job: Job, ledger: Ledger, what: str) -> NoReturn:
 
 
 def _unfinished(job: Job, ledger: Ledger, fact: dict[str, Any]) -> Snapshot | None:
-    """An interrupted commit can be made good without asking, if nobody has changed the rows since."""
+    """An interrupted commit is made good without asking, if nobody has changed the rows since."""
     still_set_aside = job.store.stat(job.table.blob(fact["commit"]).key)
     snapshot = job.table.open()
     if not is_behind(snapshot, fact):

@@ -39,8 +39,9 @@ class DateChecks:
         """`welcome`: the slots that `parts` leaves room for."""
         expected = "one file" if self._feed.parts is None else f"{self._feed.parts} files"
         message = (
-            f"Expected {expected} for {self._date.date()}, and this is one more. Say what several files of one "
-            "date mean: `parts: all` (together), `parts: latest` (the last by name alone), or their number."
+            f"Expected {expected} for {self._date.date()}, and this is one more. Say what several "
+            "files of one date mean: `parts: all` (together), `parts: latest` (the last by name "
+            "alone), or their number."
         )
         return {
             one.id: (Reason("parts", message),)
@@ -54,7 +55,10 @@ class DateChecks:
             return None
         rows = sum(finding.rows - finding.bad_rows for finding in findings if finding)
         if self._feed.keyed and not any(finding and finding.rows for finding in findings):
-            message = f"The snapshot has no rows, which would delete every key. If that is right, {self._release(parts[0])}."
+            message = (
+                "The snapshot has no rows, which would delete every key. If that is right, "
+                f"{self._release(parts[0])}."
+            )
             return Reason("empty_snapshot", message)
         if not self._before or self._feed.max_deletes == "100%":
             return None
@@ -66,9 +70,10 @@ class DateChecks:
         if lacking <= allowance(self._feed.max_deletes, total):
             return None
         message = (
-            f"The snapshot lacks {lacking:,} of the {total:,} {'keys' if self._feed.keyed else 'rows'} of "
-            f"{self._before[0].date.date()}, and `max_deletes` allows {self._feed.max_deletes}. "
-            f"If they are really gone, {self._release(parts[0])}."
+            f"The snapshot lacks {lacking:,} of the {total:,} "
+            f"{'keys' if self._feed.keyed else 'rows'} of {self._before[0].date.date()}, and "
+            f"`max_deletes` allows {self._feed.max_deletes}. If they are really gone, "
+            f"{self._release(parts[0])}."
         )
         return Reason("max_deletes", message)
 
@@ -89,8 +94,9 @@ class DateChecks:
                 reasons += [*finding.drift, *self._too_many_rejects(one, finding, 0)]
             if one.contested and not one.released:
                 message = (
-                    "A file of this name is already loaded, with other bytes. Say what a changed file means: "
-                    "`on_change: append` (more rows) or `on_change: replace` (a correction)."
+                    "A file of this name is already loaded, with other bytes. Say what a changed "
+                    "file means: `on_change: append` (more rows) or `on_change: replace` (a "
+                    "correction)."
                 )
                 reasons.append(Reason("on_change", message))
             if reasons:
@@ -109,9 +115,10 @@ class DateChecks:
                 f"{conflicts:,} have a duplicate key with other values, and no `order_by` decides"
             )
         message = (
-            f"{bad:,} of {finding.rows:,} rows {'is' if bad == 1 else 'are'} bad, and `max_rejects` allows "
-            f"{self._feed.max_rejects}: {'; '.join(one.rstrip('.') for one in examples)}. "
-            f"`forebay rejects {self._name}` lists them. To load the good rows, {self._release(delivery)}."
+            f"{bad:,} of {finding.rows:,} rows {'is' if bad == 1 else 'are'} bad, and "
+            f"`max_rejects` allows {self._feed.max_rejects}: "
+            f"{'; '.join(one.rstrip('.') for one in examples)}. `forebay rejects {self._name}` "
+            f"lists them. To load the good rows, {self._release(delivery)}."
         )
         return [Reason("max_rejects", message)]
 
@@ -152,7 +159,10 @@ class DateChecks:
         if not missing:
             return []
         if unknown:
-            problem = f"and brings {listing(unknown)}, which may be a rename.{propose_alias(missing, unknown)}"
+            problem = (
+                f"and brings {listing(unknown)}, which may be a "
+                f"rename.{propose_alias(missing, unknown)}"
+            )
             if not self._feed.columns:
                 problem += " Keep `drift: add` for the other columns."
         else:
@@ -183,7 +193,7 @@ class DateChecks:
 def _type_changed(name: str, expected: str, found: str) -> Reason:
     expected, found = (type_name.replace("int53", "integer") for type_name in (expected, found))
     message = (
-        f"The column '{name}' is {expected} in the table and {found} in this file, and neither holds all "
-        "values of the other. Give it a type under `columns`."
+        f"The column '{name}' is {expected} in the table and {found} in this file, and neither "
+        "holds all values of the other. Give it a type under `columns`."
     )
     return Reason("column_type", message)

@@ -25,7 +25,8 @@ class Day:
     def of(cls, date: datetime, deliveries: Sequence[Delivery], feed: Feed) -> "Day":
         loaded = sorted((one for one in deliveries if one.status == "loaded"), key=by_name)
         standing = {one.slot for one in deliveries if one.status in STANDING}
-        # A refused correction leaves its part standing. A part that only a later date mended does not.
+        # A refused correction leaves its part standing. A part that only a later date mended does
+        # not.
         refused = {one.slot for one in deliveries if one.status in ("quarantined", "superseded")}
         whole = feed.parts == "latest" or refused <= standing
         enough = not isinstance(feed.parts, int) or len(standing) >= feed.parts

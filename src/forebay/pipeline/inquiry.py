@@ -33,7 +33,7 @@ class Inquiry:
     def __init__(
         self, reader: Reader, stored: StoredVersions | None, state: State, doubted: Collection[str]
     ) -> None:
-        """What the ledger says of a loaded delivery is taken as it stands, unless it is `doubted`."""
+        """What the ledger says of a loaded delivery stands, unless it is `doubted`."""
         self._reader, self._stored, self._feed, self._state = reader, stored, reader.job.feed, state
         self._doubted = doubted
         newest = state.date_before(None)
@@ -150,7 +150,8 @@ class Inquiry:
 
     def _tally(self, groups: list[Sequence[Delivery]]) -> None:
         asked = []
-        # A question about a date may rest on an earlier answer, so only the first is sure to matter.
+        # A question about a date may rest on an earlier answer, so only the first is sure to
+        # matter.
         for parts in {parts[0].date: parts for parts in reversed(groups)}.values():
             standing = _ids(parts) == day_in(self._state, parts[0].date, self._feed).ids
             if standing and all(one.id in self._accepted for one in parts):

@@ -1,8 +1,9 @@
 """One command's work on one feed."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from forebay.definition.feed import Definition, Feed
 from forebay.engines.memory import memory_budget
 from forebay.lake.table import Table
 from forebay.lake.zones import Zones
+from forebay.pipeline.contracts import by_delivery, resolve_contract
 from forebay.progress import Progress, silent
 from forebay.stores.store import Store
 
@@ -74,6 +76,15 @@ class Job:
             asked.engine, asked.memory, self.report, scratch=self.scratch, lake=self.store
         )
         return self._exits.enter_context(opening)[0]
+
+    @property
+    def own_contract(self) -> Callable[[str], Feed] | None:
+        """The feed for a delivery's name, if each name has a contract of its own."""
+        return (
+            partial(resolve_contract, self.name, self.definition)
+            if by_delivery(self.feed)
+            else None
+        )
 
     def report(self, label: str, done: int, total: int) -> None:
         self.resources.progress(f"{self.name}: {label}", done, total)

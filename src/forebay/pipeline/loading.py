@@ -52,7 +52,8 @@ def load(reader: Reader, stored: StoredVersions | None, state: State, past: Past
     }
     remake = past.shape is None or not _stored(past.shape) <= _stored(shape)
     sink = Sink(feed, table_files(job.table, feed, shape), job.engine.split_size)
-    written, changes, replaces_all = Written(), {}, remake
+    written, replaces_all = Written(), remake
+    changes: Changes = {}
     if feed.keyed and (changed or remake):
         plan = (
             replay_everything(state, feed)
@@ -133,6 +134,7 @@ def _write_deliveries(
     expected = sum(one.rows_loaded for one in deliveries)
     if written.new_rows != expected:
         raise ForebayError(
-            f"Nothing was committed: {expected} rows were to load, and {written.new_rows} were written."
+            f"Nothing was committed: {expected} rows were to load, and {written.new_rows} were "
+            "written."
         )
     return written

@@ -2,22 +2,22 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import polars as pl
 
-from forebay.definition.contract import name_key
 from forebay.definition.feed import Feed
 from forebay.definition.format import Format
-from forebay.delivery import Delivery, Refusal, Shape
+from forebay.delivery import Delivery, Refusal
 from forebay.engines.engine import Engine
 from forebay.formats.document import BROKEN, Document, Rows, Split
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
-from forebay.kernel.binding import Binding, Heading, bind
+from forebay.kernel.binding import Binding, Heading, bind, bind_as_loaded
 from forebay.kernel.conform import REJECTS, Conformed, conform
 from forebay.lake.state import to_micros
 from forebay.stores.store import Blob
@@ -96,56 +96,60 @@ def _refusals(parts: Sequence[Part]) -> dict[int, Refusal]:
 class Opened:
     delivery: Delivery
     document: Document
+    feed: Feed
     binding: Binding
 
 
 class Cutter:
     """Opens deliveries under one definition, and packs their splits into pieces."""
 
-    def __init__(self, feed: Feed, engine: Engine, scratch: Path) -> None:
+    def __init__(
+        self,
+        feed: Feed,
+        engine: Engine,
+        scratch: Path,
+        own_contract: Callable[[str], Feed] | None = None,
+    ) -> None:
+        """`own_contract` gives the feed for a delivery's name, where contracts go by name."""
         self._feed, self._engine, self._scratch = feed, engine, scratch
-        declared = (feed.columns or {}).items()
-        self._expected = frozenset(
-            one for name, column in declared for one in (name, *column.aliases)
-        )
+        self._own_contract = own_contract and cache(own_contract)
+        self._expected: dict[int, frozenset[str]] = {}
         self._bindings: dict[object, Binding] = {}
         self.parts: list[Part] = []
 
     def open(self, delivery: Delivery, path: Path, *, as_loaded: bool) -> Opened:
         """Raises Refusal. `as_loaded` keeps to the columns that it has filled so far."""
-        feed = self._feed
+        feed = self._own_contract(delivery.name) if self._own_contract else self._feed
+        if id(feed) not in self._expected:
+            declared = (feed.columns or {}).items()
+            self._expected[id(feed)] = frozenset(
+                one for name, column in declared for one in (name, *column.aliases)
+            )
         document = open_document(
             path,
             delivery.name,
             feed.format,
             feed.layouts,
-            expected=self._expected,
+            expected=self._expected[id(feed)],
             split_size=self._engine.split_size,
             scratch=self._scratch,
         )
         heading = Heading(document.names, document.types, document.typed, document.headed)
-        key = (heading, id(document.layout), delivery.shape, as_loaded)
+        layout, shape = document.layout, delivery.shape
+        key = (id(feed), heading, layout and layout.name, shape, as_loaded)
         if key not in self._bindings:
-            self._bindings[key] = self._bind(heading, document, delivery.shape, as_loaded)
-        return Opened(delivery, document, self._bindings[key])
+            self._bindings[key] = (
+                bind_as_loaded(feed, heading, layout, shape)
+                if as_loaded and shape is not None
+                else bind(feed, heading, layout, shape)
+            )
+        return Opened(delivery, document, feed, self._bindings[key])
 
     def cut(self, opened: Sequence[Opened]) -> list[Piece]:
         alike: dict[object, list[Opened]] = defaultdict(list)
         for one in opened:
             alike[id(one.binding), id(one.document.format)].append(one)
         return [piece for group in alike.values() for piece in self._pack(group)]
-
-    def _bind(
-        self, heading: Heading, document: Document, shape: Shape | None, as_loaded: bool
-    ) -> Binding:
-        if not as_loaded or shape is None:
-            return bind(self._feed, heading, document.layout, shape)
-        filled = {name_key(name) for name, _ in shape}
-        everything = bind(self._feed.model_copy(update={"drift": "add"}), heading, document.layout)
-        return replace(
-            everything,
-            columns=tuple(one for one in everything.columns if name_key(one.name) in filled),
-        )
 
     def _pack(self, group: list[Opened]) -> list[Piece]:
         packs: list[list[Part]] = []
@@ -159,5 +163,5 @@ class Cutter:
                 room -= split.size
                 self.parts.append(Part(len(self.parts), one.delivery.id, day, split, blob))
                 packs[-1].append(self.parts[-1])
-        format, binding = group[0].document.format, group[0].binding
-        return [Piece(uuid.uuid4().hex, self._feed, format, binding, tuple(pack)) for pack in packs]
+        feed, format, binding = group[0].feed, group[0].document.format, group[0].binding
+        return [Piece(uuid.uuid4().hex, feed, format, binding, tuple(pack)) for pack in packs]

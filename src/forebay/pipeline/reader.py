@@ -68,7 +68,7 @@ _NO_SIGHTINGS = {
 class Reader:
     def __init__(self, job: Job, landed: Mapping[str, Path], shapes: Sequence[Shape]) -> None:
         self.job, self._landed, self._shapes = job, landed, shapes
-        self._cutter = Cutter(job.feed, job.engine, job.scratch)
+        self._cutter = Cutter(job.feed, job.engine, job.scratch, job.own_contract)
         self._thin_rows = 0
         self.findings: dict[str, Finding] = {}
         self.pieces: list[Piece] = []
@@ -84,7 +84,7 @@ class Reader:
         """The table's own thin rows, which must stay in the same buckets."""
 
     def read_new(self, deliveries: Sequence[Delivery], hopeful: Collection[str]) -> None:
-        """Takes deliveries through the gate. The `hopeful` ones are written to the table at once."""
+        """Takes deliveries through the gate. The `hopeful` ones are written out at once."""
         self._read(deliveries, hopeful, as_loaded=False)
 
     def read_loaded(self, deliveries: Iterable[Delivery], hopeful: Collection[str] = ()) -> None:
@@ -99,8 +99,9 @@ class Reader:
                     else f"It had {one.rows_read} rows and has {found.rows}."
                 )
                 raise SystemFault(
-                    f"{self.job.zones.key(one)} no longer reads as it did when it was loaded. {problem} "
-                    f"`forebay verify {self.job.name}` tells whether the file has changed."
+                    f"{self.job.zones.key(one)} no longer reads as it did when it was loaded. "
+                    f"{problem} `forebay verify {self.job.name}` tells whether the file has "
+                    "changed."
                 )
 
     def select(self, deliveries: Iterable[Delivery]) -> Selection:

@@ -131,7 +131,8 @@ def _review_columns(job: Job, state: State, old: Feed) -> None:
             if not column and name_key(name) in aliases:
                 _stop(
                     job,
-                    f"'{name}' is loaded as a column of its own, and is now an alias of '{aliases[name_key(name)]}'",
+                    f"'{name}' is loaded as a column of its own, and is now an alias of "
+                    f"'{aliases[name_key(name)]}'",
                 )
             if not column and name_key(name) in _declared(old) and new.drift_rule != "add":
                 _stop(job, f"'{name}' is no longer declared")
@@ -151,7 +152,7 @@ def _review_parts(job: Job, loaded: list[Delivery], state: State) -> None:
 def _lost_names(old: Feed, new: Feed) -> bool:
     """Whether a file's columns could now land elsewhere."""
     after = _declared(new)
-    by_position = not all(one.format.header for one in (new, *new.layouts))
+    by_position = not (new.format.header and all(one.format.header for one in new.layouts))
     if by_position and list(after)[: len(_declared(old))] != list(_declared(old)):
         return True
     return any(

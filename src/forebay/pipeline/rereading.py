@@ -21,7 +21,7 @@ def first_altered(job: Job, old: Feed, loaded: Sequence[Delivery]) -> Delivery |
 
 
 def _checksums(job: Job, feed: Feed, loaded: Sequence[Delivery]) -> Counter[str]:
-    cutter, opened = Cutter(feed, job.engine, job.scratch), []
+    cutter, opened = Cutter(feed, job.engine, job.scratch, job.own_contract), []
     sums: Counter[str] = Counter()
     for one in loaded:
         try:

@@ -112,7 +112,8 @@ def find_delivery(feed: str, state: State, which: str) -> Delivery:
     found = state.get(which) or next(reversed(state.versions(which)), None)
     if not found:
         raise UsageError(
-            f"The feed '{feed}' has no delivery with the id or name '{which}'. `forebay status {feed}` lists them."
+            f"The feed '{feed}' has no delivery with the id or name '{which}'. `forebay status "
+            f"{feed}` lists them."
         )
     return found
 
@@ -140,7 +141,8 @@ def _prepare(job: Job, ledger: Ledger) -> tuple[Standing, dict[str, Delivery], s
     state = ledger.state
     redefinition = review(job, state)
     standing = catch_up(job, ledger)
-    if not redefinition.changed:
+    # A contract that goes by name can change without the definition showing it.
+    if not (redefinition.changed or job.own_contract):
         return standing, {}, set()
     if structural_changes(recorded_feed(state, job.feed), job.feed):
         standing = replace(
@@ -193,7 +195,7 @@ def _with_changes_settled(job: Job, state: State, deliveries: list[Delivery]) ->
 
 
 def _in_scope(job: Job, request: Request, delivery: Delivery) -> bool:
-    """Deliveries of other dates, or of other values of the source's parameters, are another run's."""
+    """Deliveries of other dates, or of the source's other parameters, are another run's."""
     if delivery.dated and not request.covers(delivery.date):
         return False
     folders = dict(folder.partition("=")[::2] for folder in delivery.name.split("/")[:-1])
@@ -218,7 +220,8 @@ def _released(delivery: Delivery) -> Delivery:
         "purged": "Its bytes have been erased.",
     }
     raise UsageError(
-        f"{delivery.name} ({delivery.id}) is {delivery.status}, so it cannot be released. {advice[delivery.status]}"
+        f"{delivery.name} ({delivery.id}) is {delivery.status}, so it cannot be released. "
+        f"{advice[delivery.status]}"
     )
 
 
@@ -236,7 +239,8 @@ def _would_unload(feed: str, lost: list[Delivery]) -> str:
     ]
     return "\n".join(
         [
-            f"Under today's definition, rebuilding '{feed}' would unload {len(lost)} of its deliveries. Nothing was changed.",
+            f"Under today's definition, rebuilding '{feed}' would unload {len(lost)} of its "
+            "deliveries. Nothing was changed.",
             *lines,
             f"Correct the definition, or run `forebay rebuild {feed} --force`.",
         ]

@@ -204,7 +204,7 @@ class _Pass:
         parts: list[Delivery],
         copies: Mapping[str, Delivery],
     ) -> Failures:
-        """Those of the first check that anything fails, since each check builds on the ones before."""
+        """Those of the first check that anything fails, since each builds on the ones before."""
         welcome = self._welcome_slots(members, copies)
         if failures := checks.surplus(parts, welcome):
             return failures

@@ -46,7 +46,7 @@ def pack_files(files: TableFiles, chosen: Iterable[TableFile], size: int) -> lis
     """Groups for one task each, so that small files that are written again become one."""
     packs: list[list[TableFile]] = []
     room = 0
-    for file in sorted(chosen, key=lambda file: (file.path.rpartition("/")[0], -file.size)):
+    for file in sorted(chosen, key=lambda file: file.path.rpartition("/")[0]):
         if not packs or files.weight(file) > room:
             packs.append([])
             room = size

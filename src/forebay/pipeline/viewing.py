@@ -87,7 +87,8 @@ def _moment(feed: Feed, as_of: datetime | None, timeline: bool) -> pl.Expr:
         return pl.col(cell(DATE)) <= as_of
     if feed.mode != "history":
         raise UsageError(
-            f"--as-of needs a feed that keeps its past (`history` or `append`), and this one is `{feed.mode}`."
+            "--as-of needs a feed that keeps its past (`history` or `append`), and this one is "
+            f"`{feed.mode}`."
         )
     begun = pl.col(cell(feed.history_columns.valid_from)) <= as_of
     return begun & (stored_end(feed) > to_micros(as_of)).fill_null(True)

@@ -1,0 +1,286 @@
+"""Column names, drift, types, partitions, and definitions that change."""
+
+import hashlib
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import polars as pl
+import polars_hash as plh
+import pytest
+from deltalake import DeltaTable
+
+import forebay
+
+CSV, PARQUET = "inbox/{date}.csv", "inbox/{date}.parquet"
+HISTORY = {"mode": "history", "key": ["id"]}
+
+
+def day(site, number, content):
+    ending = "parquet" if isinstance(content, pl.DataFrame) else "csv"
+    site.deliver(f"2026-01-{number:02}.{ending}", content)
+    return site.run()
+
+
+def reasons(result):
+    return {reason.code: reason.message for one in result.deliveries for reason in one.reasons}
+
+
+def paths(site):
+    return set(DeltaTable(site.lake / "tables/t").file_uris())
+
+
+@pytest.mark.parametrize("mode", ["append", "replace", "upsert", "history"])
+def test_any_column_name_works(site, mode):
+    names = ["Order Id", "1st", "a.b", "^x$", "*", "valid_from", "key", "line", "0", "ü`'"]
+    keyed = {"key": ["^x$", "*"]} if mode in ("upsert", "history") else {}
+    site.define(source=CSV, mode=mode, columns=dict.fromkeys(names, "integer"), **keyed)
+    for number in (2, 1):
+        assert day(site, number, ",".join(names) + f"\n{number},1,2,3,4,5,6,7,8,9\n").exit_code == 0
+    assert site.table().columns[: len(names)] == names
+    assert (2, *range(1, 10)) in site.rows(*names)
+    assert site.project.show("t").columns[: len(names)] == names
+
+
+def test_a_column_with_one_of_forebays_own_names_needs_an_alias(site):
+    assert "reserved_column" in reasons(day(site.define(source=CSV), 1, "id,_line\n1,7\n"))
+    site.define(source=CSV, columns={"id": "integer", "theirs": {"aliases": ["_line"]}}).run()
+    assert site.rows("theirs", "_line") == [("7", 2)]
+
+
+@pytest.mark.parametrize(
+    ("drift", "header", "outcome"),
+    [
+        ("reject", "B , a", ["a", "b"]),
+        ("reject", "a,c", {"missing_column", "unknown_column"}),
+        ("exact", "b,a", {"column_order"}),
+        ("add", "a,c", ["a", "b", "c"]),
+        ("ignore", "a,c", ["a", "b"]),
+        ("ignore", "x,y", {"missing_column"}),
+    ],
+)
+def test_drift(site, drift, header, outcome):
+    site.define(source=CSV, columns={"a": "integer", "b": "integer"}, drift=drift)
+    refused = set(reasons(day(site, 1, f"{header}\n1,2\n")))
+    assert (refused or site.table().columns[:-3]) == outcome
+
+
+def test_a_new_column_versions_only_the_rows_that_fill_it_and_rewrites_nothing_else(site):
+    day(site.define(source=CSV, **HISTORY), 1, "id,a\n1,x\n2,y\n")
+    before = paths(site)
+    day(site, 2, "b,id,a\n,1,x\n,2,y\n")
+    assert paths(site) == before
+    assert day(site, 3, "id,a,b\n1,x,\n2,y,new\n").feeds[0].keys["changed"] == 1
+    site.project.retract("t", "2026-01-03.csv")
+    site.project.retract("t", "2026-01-02.csv")
+    assert "b" not in site.table().columns
+
+
+def test_a_possible_rename_is_held_and_the_proposed_alias_loads_it(site):
+    day(site.define(source=CSV), 1, "id,name\n1,x\n")
+    assert (
+        "name: {aliases: [full_name]}"
+        in reasons(day(site, 2, "id,full_name\n2,y\n"))["possible_rename"]
+    )
+    assert (
+        site.define(source=CSV, drift="add", columns={"name": {"aliases": ["full_name"]}})
+        .run()
+        .exit_code
+        == 0
+    )
+    assert site.rows("id", "name") == [("1", "x"), ("2", "y")]
+
+
+def test_a_dropped_column_is_held_only_where_there_is_a_key(site):
+    day(site.define(source=CSV, **HISTORY), 1, "id,a\n1,x\n")
+    assert "missing_column" in reasons(day(site, 2, "id\n1\n"))
+    site.project.release("t", "2026-01-02.csv")
+    assert site.rows("a", "_is_current") == [(None, True), ("x", False)]
+
+
+def test_types_widen_without_new_versions_and_other_changes_are_held(site):
+    narrow = {
+        "id": pl.Int16,
+        "n": pl.Int32,
+        "f": pl.Float32,
+        "d": pl.Decimal(5, 1),
+        "late": pl.Null,
+    }
+    wide = {
+        "id": pl.Int64,
+        "n": pl.Decimal(20, 2),
+        "f": pl.Float64,
+        "d": pl.Decimal(9, 3),
+        "late": pl.Date,
+    }
+    frame = pl.DataFrame(
+        {"id": [1, 2], "n": [5, None], "f": [0.5, float("nan")], "d": ["1.5", "2"], "late": None}
+    ).cast(narrow)
+    day(site.define(source=PARQUET, **HISTORY), 1, frame)
+    digests = site.rows("_key_hash", "_non_key_hash")
+    day(site, 2, frame.cast(wide))
+    assert site.rows("_key_hash", "_non_key_hash") == digests
+    assert dict(site.table().select(list(wide)).schema) == wide
+    assert "column_type" in reasons(day(site, 3, frame.cast({"n": pl.String})))
+
+
+def test_whole_json_numbers_widen_to_floats_only_while_they_fit(site):
+    site.define(source="inbox/{date}.jsonl")
+    site.deliver("2026-01-01.jsonl", '{"a": 1, "b": 9007199254740993}\n')
+    site.deliver("2026-01-02.jsonl", '{"a": 1.5, "b": 2}\n')
+    site.deliver("2026-01-03.jsonl", '{"a": 1.5, "b": 2.5}\n')
+    assert set(reasons(site.run())) == {"column_type"}
+    assert site.rows("a", "b") == [(1.0, 2**53 + 1), (1.5, 2)]
+
+
+def test_the_digest_follows_its_documented_recipe_and_never_changes(site):
+    site.define(
+        source=CSV,
+        **HISTORY,
+        columns={"id": "integer", " Name": "string", "x": "float", "none": "date"},
+    )
+    day(site, 1, "id,name,x,none\n7,Ada,1.5,\n")
+
+    def cell(name, data):
+        seed = int.from_bytes(hashlib.sha256(f":{name}".encode()).digest()[:8], "big")
+        return (
+            pl.DataFrame({"data": [data]}).select(plh.col("data").nchash.xxh3_128(seed=seed)).item()
+        )
+
+    seven, one_and_a_half = bytes.fromhex("0d010b010700"), bytes.fromhex("0d01043ff8000000000000")
+    expected = cell("id", seven), cell("name", b"Ada") ^ cell("x", one_and_a_half)
+    assert site.rows("_key_hash", "_non_key_hash") == [
+        tuple(one.to_bytes(16, "little") for one in expected)
+    ]
+
+
+def test_values_that_only_swap_columns_or_turn_null_are_changes(site):
+    site.define(source=PARQUET, **HISTORY)
+    for number, (a, b) in enumerate(
+        [("x", "y"), ("y", "x"), ("x", "x"), ("", ""), (None, None)], 1
+    ):
+        day(
+            site,
+            number,
+            pl.DataFrame({"id": 1, "a": a, "b": b}).cast({"a": pl.String, "b": pl.String}),
+        )
+    assert site.table().height == 5
+
+
+def test_part_of_a_key_may_be_null(site):
+    site.define(source=CSV, mode="history", key=["a", "b"], max_rejects=1)
+    day(site, 1, "a,b,v\n1,,x\n,1,y\n2,2,z\n")
+    result = day(site, 2, "a,b,v\n1,,x\n,1,changed\n,,bad\n")
+    assert result.feeds[0].keys == {"new": 0, "changed": 1, "deleted": 1, "unchanged": 1}
+    assert site.project.show("t", key=[None, 1])["v"].to_list() == ["y", "changed"]
+
+
+@pytest.mark.parametrize("mode", ["append", "history"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["a/b", "a=b", "50%", "%2F", " ", "..", "ü?#", "null", "x" * 400, None],
+        [date(1, 1, 1), date(2026, 1, 1), None],
+        [datetime(2026, 1, 1, 1, 2, 3, 456789, tzinfo=UTC), None],
+        [Decimal("-1.50"), Decimal("0.00"), None],
+        [True, False, None],
+    ],
+)
+def test_partitions(site, mode, values):
+    site.define(source=PARQUET, partition_by=["p q"], **(HISTORY if mode == "history" else {}))
+    frame = pl.DataFrame({"id": range(len(values)), "p q": values})
+    for version in (1, 2):
+        assert day(site, 1, frame.with_columns(v=version)).exit_code == 0
+        assert site.rows("id", "p q", "v") == [(*row, version) for row in enumerate(values)]
+    day(site, 2, frame.with_columns(v=pl.col("id")))
+    assert set(site.project.show("t")["p q"]) == set(values)
+    assert DeltaTable(site.lake / "tables/t").metadata().partition_columns == ["p q"]
+
+
+def test_history_columns_can_be_renamed_and_end_at_the_end_of_time(site):
+    site.define(
+        source=CSV,
+        **HISTORY,
+        end_of_time=True,
+        history_columns={"valid_from": "Start", "valid_to": "End", "is_current": "Active"},
+    )
+    day(site, 1, "id,v\n1,a\n")
+    day(site, 3, "id,v\n1,b\n")
+    day(site, 2, "id,v\n1,b\n")
+    assert [(end.date(), active) for end, active in site.rows("End", "Active")] == [
+        (date(2026, 1, 2), False),
+        (date(9999, 12, 31), True),
+    ]
+    assert site.project.show("t", as_of="2026-01-01")["v"].to_list() == ["a"]
+
+
+def test_a_day_in_order_never_reads_closed_history(site):
+    site.define(source=CSV, **HISTORY)
+    day(site, 1, "id,v\n1,a\n2,a\n")
+    day(site, 2, "id,v\n1,b\n2,a\n")
+    [closed] = [path for path in paths(site) if not pl.read_parquet(path)["_is_current"].any()]
+    with open(closed, "wb") as file:
+        file.write(b"unreadable")
+    assert day(site, 3, "id,v\n1,c\n2,b\n").exit_code == 0
+    assert closed in paths(site)
+
+
+BASE = {
+    "source": CSV,
+    "max_rejects": 1,
+    "columns": {"id": "integer", "v": {"type": "integer", "max": 9}, "s": "string"},
+}
+
+
+def with_column(**columns):
+    return {"columns": {**BASE["columns"], **columns}}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        HISTORY,
+        {"partition_by": ["v"]},
+        with_column(v="decimal(9,2)"),
+        with_column(v={"type": "integer", "max": 1}),
+        {"format": {"null_values": ["NA"]}},
+    ],
+)
+def test_a_change_that_would_alter_loaded_rows_stops_until_a_rebuild(site, change):
+    day(site.define(**BASE), 1, "id,v,s\n1,1,NA\n2,5,x\n")
+    before = site.table()
+    result = site.define(**{**BASE, **change}).run()
+    assert result.exit_code == 2
+    assert "forebay rebuild t" in result.feeds[0].error
+    assert site.table().equals(before)
+    assert site.project.rebuild("t").exit_code == site.run().exit_code == 0
+    assert site.rows("id")[0] == (1,)
+
+
+@pytest.mark.parametrize(
+    ("change", "rows"),
+    [
+        (with_column(extra="date"), 1),
+        (with_column(s={"aliases": ["text"]}), 1),
+        (with_column(v={"type": "integer", "max": 100}), 2),
+        (with_column(v={"type": "integer", "max": 8}), 1),
+        ({"format": {"encoding": "latin-1"}}, 1),
+        ({"max_rejects": "90%"}, 1),
+    ],
+)
+def test_a_harmless_change_goes_through_and_agrees_with_a_rebuild(site, change, rows):
+    day(site.define(**BASE), 1, "id,v,s\n1,1,x\n2,50,x\n")
+    assert site.define(**{**BASE, **change}).run().exit_code == 0
+    table = site.table().sort("id")
+    assert table.height == rows
+    site.project.rebuild("t")
+    assert site.table().sort("id").equals(table)
+
+
+def test_rebuild_stops_rather_than_unload_a_delivery(site):
+    day(site.define(source=CSV), 1, "id\nx\n")
+    site.define(source=CSV, columns={"id": "integer"})
+    with pytest.raises(forebay.UsageError, match="--force"):
+        site.project.rebuild("t")
+    assert site.rows("id") == [("x",)]
+    assert site.project.rebuild("t", force=True).exit_code == 1
+    assert site.rows("id") == []

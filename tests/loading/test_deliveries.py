@@ -1,0 +1,248 @@
+"""What becomes of a file, by how it relates to those before it."""
+
+import json
+import os
+
+import pytest
+from deltalake import DeltaTable
+
+import forebay
+
+DATED = "inbox/{date}*.csv"
+
+
+def ids(*keys):
+    return "id\n" + "".join(f"{key}\n" for key in keys)
+
+
+def lake_files(site):
+    return {path: path.stat().st_mtime_ns for path in site.lake.rglob("*") if path.is_file()}
+
+
+def codes(site):
+    return [reason["code"] for one in site.deliveries() for reason in one["reasons"]]
+
+
+def test_raw_is_a_real_copy_and_a_rerun_writes_nothing(site):
+    source = site.define(source=DATED).deliver("2026-01-01.csv", ids(1))
+    site.run()
+    before = lake_files(site)
+    assert site.run().deliveries == []
+    assert lake_files(site) == before
+    with source.open("r+") as file:
+        file.write("XX")
+    [raw] = site.lake.glob("raw/t/2026-01-01/*/2026-01-01.csv")
+    assert raw.read_text() == ids(1)
+
+
+def test_a_touched_file_commits_nothing_and_one_that_leaves_stays_loaded(site):
+    source = site.define(source=DATED).deliver("2026-01-01.csv", ids(1))
+    site.run()
+    os.utime(source)
+    site.run(rescan=True)
+    source.unlink()
+    assert site.run(date="2026-01-01").exit_code == 0
+    assert DeltaTable(site.lake / "tables/t").version() == 0
+    assert site.run(date="2026-01-02").exit_code == 3
+
+
+def test_plan_says_what_run_does_and_writes_nothing(site):
+    site.define(source=DATED, mode="history", key=["id"], columns={"id": "integer"})
+    site.deliver("2026-01-01.csv", ids(1, 2))
+    site.deliver("2026-01-02.csv", ids("x"))
+    planned = site.project.plan()
+    assert not site.lake.exists()
+    done = site.run()
+    assert planned.exit_code == done.exit_code == 1
+    assert (
+        planned.feeds[0].keys
+        == done.feeds[0].keys
+        == {"new": 2, "changed": 0, "deleted": 0, "unchanged": 0}
+    )
+    assert [(one.id, one.status, one.reasons) for one in planned.deliveries] == [
+        (one.id, one.status, one.reasons) for one in done.deliveries
+    ]
+
+
+def test_a_then_b_then_a_again_and_retracting_brings_back_the_version_before(site):
+    site.define(source=DATED)
+    for key in "aba":
+        site.deliver("2026-01-01.csv", ids(key))
+        site.run()
+        assert site.rows("id") == [(key,)]
+    site.project.retract("t", "2026-01-01.csv")
+    site.run(rescan=True)
+    site.project.rebuild("t")
+    assert site.rows("id") == [("b",)]
+    site.project.release("t", "2026-01-01.csv")
+    assert site.rows("id") == [("a",)]
+
+
+def test_a_refused_correction_leaves_the_earlier_version_until_it_is_mended(site):
+    site.define(source=DATED, mode="replace", columns={"id": "integer"})
+    for content, expected, code in [(1, 1, 0), ("x", 1, 1), (3, 3, 0)]:
+        site.deliver("2026-01-01.csv", ids(content))
+        assert site.run().exit_code == site.run().exit_code == code
+        assert site.rows("id") == [(expected,)]
+    assert [status for _, status in site.statuses()] == ["superseded", "superseded", "loaded"]
+
+
+def test_quarantine_keeps_the_file_with_its_reasons_and_counts_only_in_scope(site):
+    site.define(source=DATED, columns={"id": "integer"})
+    site.deliver("2026-01-01.csv", ids(1, "secret-cell"))
+    site.deliver("2026-01-02.csv", ids(2))
+    assert site.run().exit_code == 1
+    assert site.run(first="2026-01-02").exit_code == 0
+    [reasons] = site.lake.glob("quarantine/t/2026-01-01/*/*.reasons.json")
+    assert json.loads(reasons.read_text())["reasons"][0]["code"] == "max_rejects"
+    assert not any(
+        b"secret-cell" in path.read_bytes() for path in site.lake.glob("ledger/t/*.json")
+    )
+    assert site.project.rejects("t").select("line", "column", "value").rows() == [
+        (3, "id", "secret-cell")
+    ]
+    assert site.project.release("t", "2026-01-01.csv").exit_code == 0
+    assert site.rows("id") == [(1,), (2,)]
+    assert not list(site.lake.glob("quarantine/t/*/*/*"))
+
+
+@pytest.mark.parametrize(
+    ("source", "copy"), [(DATED, "2026-01-01_again.csv"), ("inbox/*.csv", "again.csv")]
+)
+def test_a_duplicate_loads_only_once_its_original_is_gone(site, source, copy):
+    site.define(source=source).deliver("2026-01-01.csv", ids(1))
+    site.run()
+    site.deliver(copy, ids(1))
+    assert site.run().exit_code == 0
+    assert dict(site.statuses())[copy] == "duplicate"
+    site.project.retract("t", "2026-01-01.csv")
+    assert dict(site.statuses())[copy] == "loaded"
+    assert site.rows("id") == [("1",)]
+
+
+def test_the_same_bytes_for_another_date_are_a_delivery(site):
+    site.define(source=DATED)
+    site.deliver("2026-01-01.csv", ids(1))
+    site.deliver("2026-01-02.csv", ids(1))
+    site.run()
+    assert site.table().height == 2
+
+
+def test_an_undated_file_that_grew_is_a_correction(site):
+    site.define(source="inbox/*.csv")
+    for content in (ids(1), ids(1, 2)):
+        site.deliver("log.csv", content)
+        assert site.run().exit_code == 0
+    assert site.rows("id") == [("1",), ("2",)]
+
+
+@pytest.mark.parametrize(("on_change", "expected"), [("append", "abc"), ("replace", "c")])
+@pytest.mark.parametrize("set_late", [False, True])
+def test_on_change(site, on_change, expected, set_late):
+    site.define(source="inbox/*.csv", **({} if set_late else {"on_change": on_change}))
+    for key in "abc":
+        site.deliver("export.csv", ids(key))
+        site.run()
+    if set_late:
+        assert codes(site) == ["on_change", "on_change"]
+        site.define(source="inbox/*.csv", on_change=on_change)
+    assert site.run().exit_code == 0
+    assert site.rows("id") == [(key,) for key in expected]
+
+
+def test_an_undated_replacement_that_is_refused_or_retracted_leaves_the_earlier_rows(site):
+    site.define(source="inbox/*.csv", on_change="replace", columns={"id": "integer"})
+    for content, expected in [(1, 1), ("x", 1), (3, 3)]:
+        site.deliver("export.csv", ids(content))
+        site.run()
+        assert site.rows("id") == [(expected,)]
+    assert site.run().exit_code == 0
+    site.project.retract("t", "export.csv")
+    assert site.rows("id") == [(1,)]
+
+
+def test_a_mended_undated_file_supersedes_its_quarantined_version(site):
+    site.define(source="inbox/*.csv", columns={"id": "integer"})
+    for content in ("x", 1):
+        site.deliver("export.csv", ids(content))
+        site.run()
+    assert [status for _, status in site.statuses()] == ["superseded", "loaded"]
+
+
+def test_undated_snapshots_start_with_new_bytes_or_a_new_date(site):
+    site.define(source="inbox/*.csv", mode="history", key=["id"], parts="all")
+    site.deliver("a.csv", ids(1, 2))
+    site.deliver("b.csv", ids(3, 4))
+    site.run(date="2026-01-01")
+    assert site.run().deliveries == site.run(date="2026-01-01").deliveries == []
+    assert len(site.run(date="2026-01-02").deliveries) == 2
+    site.deliver("b.csv", ids(3))
+    assert site.run().feeds[0].keys == {"new": 0, "changed": 0, "deleted": 1, "unchanged": 3}
+
+
+def test_a_part_that_only_a_later_snapshot_mends_deletes_nothing_on_its_own_date(site):
+    site.define(
+        source="inbox/*.csv", mode="history", key=["id"], parts="all", columns={"id": "integer"}
+    )
+    site.deliver("a.csv", ids(1, 2))
+    for content in (ids(3), ids("x"), ids(3, 4)):
+        site.deliver("b.csv", content)
+        result = site.run()
+    assert result.exit_code == 0
+    assert site.rows("id", "_is_current") == [(key, True) for key in (1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("parts", "statuses", "keys"),
+    [
+        ("all", ["loaded", "loaded"], ["1", "2"]),
+        (2, ["loaded", "loaded"], ["1", "2"]),
+        ("latest", ["loaded", "superseded"], ["2"]),
+    ],
+)
+def test_parts(site, parts, statuses, keys):
+    site.define(source=DATED, mode="history", key=["id"], parts=parts)
+    site.deliver("2026-01-01_9.csv", ids(1))
+    assert site.run(date="2026-01-01").exit_code == (3 if parts == 2 else 0)
+    site.deliver("2026-01-01_10.csv", ids(2))
+    assert site.run().exit_code == 0
+    assert [status for _, status in site.statuses()] == statuses
+    assert site.rows("id") == [(key,) for key in keys]
+
+
+def test_a_second_file_is_quarantined_until_parts_is_set(site):
+    site.define(source=DATED, mode="replace")
+    for name, key in [("2026-01-01.csv", 0), ("2026-01-02_a.csv", 1), ("2026-01-02_b.csv", 2)]:
+        site.deliver(name, ids(key))
+    site.run()
+    assert (codes(site), site.rows("id")) == (["parts"], [("0",)])
+    assert site.define(source=DATED, mode="replace", parts="all").run().exit_code == 0
+    assert site.rows("id") == [("1",), ("2",)]
+
+
+@pytest.mark.parametrize("mode", [{"mode": "history", "key": ["id"]}, {"mode": "replace"}])
+def test_max_deletes_is_judged_again_when_the_day_before_changes(site, mode):
+    site.define(source=DATED, **mode)
+    site.deliver("2026-01-01.csv", ids(*range(8)))
+    site.deliver("2026-01-03.csv", ids(*range(3)))
+    assert (site.run().exit_code, codes(site)) == (1, ["max_deletes"])
+    site.deliver("2026-01-02.csv", ids(*range(4)))
+    assert site.run().exit_code == 0
+    assert site.project.show("t").height == 3
+    site.project.retract("t", "2026-01-02.csv")
+    assert (codes(site), site.project.show("t").height) == (["max_deletes"], 8)
+
+
+def test_an_empty_snapshot_needs_a_release(site):
+    site.define(source=DATED, mode="history", key=["id"], max_deletes="100%")
+    site.deliver("2026-01-01.csv", ids(1))
+    site.deliver("2026-01-02.csv", ids())
+    site.run()
+    assert codes(site) == ["empty_snapshot"]
+    site.project.release("t", "2026-01-02.csv")
+    assert site.rows("_is_current") == [(False,)]
+
+
+def test_an_unknown_delivery_is_a_usage_error(site):
+    with pytest.raises(forebay.UsageError, match="forebay status t"):
+        site.define(source=DATED).project.retract("t", "nothing.csv")
