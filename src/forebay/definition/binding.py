@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from forebay.definition.model import nearest
 from forebay.definition.nodes import Node
 from forebay.definition.references import References
-from forebay.errors import DefinitionError
+from forebay.errors import DefinitionError, UsageError
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -84,6 +84,19 @@ def bind(model: type[M], node: Node, references: References, path: Sequence[str]
         message = _describe(one, follow(node, one["loc"][:-1])[0], [*path, *steps], place)
         lines.setdefault((place.file, place.line, ".".join(steps)), str(place.error(message)))
     raise DefinitionError("\n".join(list(lines.values())[:_MOST_ERRORS]))
+
+
+def bind_options(model: type[M], keys: Mapping[str, Any], what: str) -> M:
+    """A model from keys that come from no file: arguments, or another tool's document."""
+    try:
+        return model.model_validate(dict(keys))
+    except ValidationError as error:
+        first = error.errors()[0]
+    key = "".join(map(str, first["loc"][:1]))
+    if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
+        raise UsageError(unknown_key(key, what, tuple(model.model_fields)))
+    message = _EXPECTED.get(first["type"]) or first["msg"].removeprefix("Value error, ")
+    raise UsageError(f"{what}{key and ', '}{key}: {message}")
 
 
 def follow(node: Node, steps: Sequence[str | int]) -> tuple[Node, list[str]]:

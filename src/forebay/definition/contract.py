@@ -18,6 +18,7 @@ from forebay.definition.types import (
     INTEGER_DIGITS,
     MOST_DIGITS,
     decimal_size,
+    is_nested,
 )
 
 TRUE_WORDS = ("true", "t", "yes", "y", "on", "1", "1.0")
@@ -132,6 +133,8 @@ class Column(Model):
 
 
 def _type_name(text: str) -> str:
+    if is_nested(text) and text.endswith("}") and '"type"' in text:
+        return text
     name = re.sub(r"^(decimal\(\d+)\)$", r"\1,0)", text.lower().replace(" ", ""))
     if name in (*CONTRACT_TYPES, *INTEGER_DIGITS, *FLOATS):
         return name

@@ -41,13 +41,13 @@ def _cast_plain(cells: pl.Series, type_name: str) -> pl.Series:
 
 def _read_marked(cells: pl.Series, type_name: str, format: Format) -> Reading:
     cells = bare(cells, format)
-    plain = _without_marks(cells, format)
+    plain = without_marks(cells, format)
     reading = Reading(_cast_plain(plain, type_name))
     reading = complete(plain, reading, partial(_read_exponents, type_name=type_name))
     return complete(cells, reading, partial(_explain, type_name=type_name, format=format))
 
 
-def _without_marks(cells: pl.Series, format: Format) -> pl.Series:
+def without_marks(cells: pl.Series, format: Format) -> pl.Series:
     """The cells with a decimal point and no thousands marks; null where marks are misplaced."""
     cells = cells.str.replace("\u2212", "-", literal=True)
     if format.thousands:

@@ -81,8 +81,7 @@ def _columns_like(path: Path, feed: Feed, scratch: Path) -> dict[str, Column]:
     from forebay.formats.opening import open_document
 
     document = open_document(path, path.name, feed.format, split_size=2**26, scratch=scratch)
-    # A typed file has types, such as nested ones, that a project file cannot spell.
     return {
-        name: Column.model_construct(type=kind if document.typed and kind != "null" else None)
+        name: Column(type=kind if document.typed and kind != "null" else None)
         for name, kind in zip(document.names, document.types, strict=True)
     }

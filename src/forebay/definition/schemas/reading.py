@@ -2,23 +2,19 @@
 
 import json
 import logging
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
+from forebay.definition.binding import bind_options
 from forebay.definition.contract import Column
 from forebay.definition.feed import Feed
 from forebay.definition.format import Format
-from forebay.definition.model import Model
 from forebay.definition.nodes import parse
 from forebay.definition.schemas.datafactory import read_dataset, read_structure
 from forebay.definition.schemas.odcs import read_odcs
 from forebay.definition.schemas.tableschema import read_table_schema
 from forebay.definition.schemas.vocabulary import Schema, for_feed, listed, mapping
 from forebay.definition.secrets import scrub
-from forebay.errors import DefinitionError
-
-M = TypeVar("M", bound=Model)
+from forebay.errors import DefinitionError, UsageError
 
 _CURLY_QUOTES = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
 
@@ -29,13 +25,13 @@ def apply_schema(text: str, where: str, name: str, feed: Feed) -> Feed:
     try:
         schema = _read(document, name)
         columns = {
-            column: _build(Column, _widen(keys, schema, feed), f"the column '{column}'")
+            column: bind_options(Column, _widen(keys, schema, feed), f"the column '{column}'")
             for column, keys in schema.columns.items()
         }
         format = _merge_format(schema, feed.format)
         if not columns and not (schema.format.get("type") and feed.drift_rule == "add"):
             raise ValueError("it lists no column")
-    except ValueError as error:
+    except (ValueError, UsageError) as error:
         raise DefinitionError(scrub(f"{where}, the contract of '{name}': {error}")) from None
     if schema.unchecked:
         unchecked = "; ".join(dict.fromkeys(schema.unchecked))
@@ -90,13 +86,4 @@ def _merge_format(schema: Schema, own: Format) -> Format:
             raise ValueError(
                 f"it computes a setting by an expression. Give the feed `format.{key}`"
             )
-    return _build(Format, schema.format | stated, "its format")
-
-
-def _build(model: type[M], keys: dict[str, Any], what: str) -> M:
-    try:
-        return model.model_validate(keys)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = "".join(f"{step}: " for step in first["loc"][:1])
-        raise ValueError(f"{what}: {where}{first['msg'].removeprefix('Value error, ')}") from None
+    return bind_options(Format, schema.format | stated, "its format")

@@ -1,0 +1,182 @@
+"""Reads every row of one feed's files, and proposes the feed."""
+
+import glob
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from forebay.definition.contract import name_key
+from forebay.definition.feed import DATE, DELIVERY, LINE
+from forebay.delivery import Refusal
+from forebay.discover.evidence import Evidence
+from forebay.discover.grouping import Group
+from forebay.discover.keys import KeySearch
+from forebay.discover.numbers import MARKS, PLAIN, Marks
+from forebay.discover.proposal import ProposedFeed, counted, some
+from forebay.discover.renames import find_columns
+from forebay.discover.samples import Sample, letters
+from forebay.formats.document import Document
+
+_AFFECTED_BYTES = {"encoding": rb"[\x00\x80-\xff]", "escape": rb"\\"}
+_SETTING_CHOICES = {
+    ("encoding", "windows-1252"): "The text is not UTF-8. It is read as windows-1252: if letters "
+    "come out wrong, change `encoding`.",
+    ("header", False): "The first row looks like data, so the columns go by position. Rename them.",
+}
+
+
+class Survey:
+    def __init__(self, group: Group, given: dict[str, Any]) -> None:
+        self._group, self._given = group, given
+        self._samples = [one for one in group.samples if one.document]
+        self._spellings = {_free_name(names): names for names in find_columns(self._samples)}
+        self._column_of = {
+            name_key(one): name for name, names in self._spellings.items() for one in names
+        }
+        self._evidence = {name: Evidence() for name in self._spellings}
+        self._choices: list[str] = []
+        self._problems = {one.key: one.problem for one in group.samples if one.problem}
+        self._rows = 0
+
+    def propose(self, name: str, source: str, on_file: Callable[[], None]) -> ProposedFeed:
+        headers = [set(self._names(one.document)) for one in self._samples if one.document]
+        everywhere = [name for name in self._spellings if all(name in one for one in headers)]
+        search = KeySearch(everywhere)
+        for sample in self._samples:
+            self._read(sample, search)
+            on_file()
+        marks = self._marks()
+        keys = {"source": source, **self._dialects(marks), "columns": self._columns(marks)}
+        if any(one != self._spellings.keys() for one in headers):
+            keys["drift"] = "add"
+        self._note_files(headers)
+        types = {name: str(self._evidence[name].column(marks)[0]["type"]) for name in everywhere}
+        measures = {name for name, kind in types.items() if kind.startswith(("float", "decimal"))}
+        files = len(self._group.samples)
+        summary = f"{counted(files, 'file')}, {counted(self._rows, 'row')}"
+        key = search.best(measures) if self._rows > 1 else ()
+        return ProposedFeed(name, keys, summary, key, self._choices, files, self._rows)
+
+    def _names(self, document: Document) -> list[str]:
+        if document.headed:
+            return [self._column_of[name_key(name)] for name in document.names]
+        return [*self._spellings, *document.names[len(self._spellings) :]][: len(document.names)]
+
+    def _read(self, sample: Sample, search: KeySearch) -> None:
+        if (document := sample.document) is None:
+            return
+        names, broken = self._names(document), 0
+        try:
+            for rows in sample.batches():
+                columns = dict(zip(names, rows.frame.drop("part", "line"), strict=True))
+                for (name, cells), kind in zip(columns.items(), document.types, strict=True):
+                    stated = kind if document.typed or cells.dtype != pl.String else None
+                    self._evidence.get(name, Evidence()).see(cells, stated, document.format)
+                search.see(columns)
+                self._rows += len(rows.frame)
+                if not broken and len(rows.broken):
+                    first = rows.broken.row(0, named=True)
+                broken += len(rows.broken)
+        except Refusal as refusal:
+            self._problems[sample.key] = str(refusal)
+        search.end_file()
+        if broken:
+            self._problems[sample.key] = (
+                f"It has {counted(broken, 'bad row')}. Line {first['line']}: "
+                f"{first['reason'].rstrip('.')}. To load the rest, set `max_rejects`; "
+                "for a file of several record types, `format.record_type`."
+            )
+
+    def _marks(self) -> Marks:
+        """The marks under which the most columns are numbers, unless that leaves a doubt."""
+        numeric = {
+            marks: {name for name, one in self._evidence.items() if one.number_type(marks)}
+            for marks in MARKS
+        }
+        if self._given.keys() & {"decimal", "thousands"}:
+            return self._given.get("decimal", "."), self._given.get("thousands")
+        most = max(map(len, numeric.values()))
+        best = [marks for marks, names in numeric.items() if len(names) == most]
+        # Marks that lose a column of plain numbers, such as 1.5, cannot be this feed's.
+        best = [marks for marks in best if numeric[marks] >= numeric[PLAIN]] or [PLAIN]
+        if best[0] != PLAIN and len({decimal for decimal, _ in best}) > 1:
+            unsure = sorted(numeric[best[0]] - numeric[PLAIN])
+            self._choices.append(
+                f"{some(unsure)}: kept as text, since the comma could mark decimals or thousands. "
+                "Set `format.decimal` or `format.thousands`, and a type."
+            )
+            return PLAIN
+        return best[0]
+
+    def _columns(self, marks: Marks) -> dict[str, Any]:
+        columns = {}
+        for name, spellings in self._spellings.items():
+            column, choice = self._evidence[name].column(marks)
+            if aliases := [one for one in spellings if one != name]:
+                column["aliases"] = aliases
+            if renamed := [one for one in aliases if letters(one) != letters(spellings[-1])]:
+                self._choices.append(
+                    f"{name} is taken to be the column once called {some(renamed)}."
+                )
+            if choice:
+                self._choices.append(f"{name} {choice}")
+            columns[name] = column if len(column) > 1 else column["type"]
+        return columns
+
+    def _dialects(self, marks: Marks) -> dict[str, Any]:
+        """The feed's `format`, and a layout for each file that needs more than the others."""
+        wanted = {key: value for one in self._samples for key, value in one.settings.items()}
+        shared = {key: value for key, value in wanted.items() if self._suits_all(key, value)}
+        layouts = [
+            {
+                "name": one.key,
+                "when": {"file": glob.escape(one.key.rpartition("/")[2])},
+                "format": own,
+            }
+            for one in self._samples
+            if (own := {key: value for key, value in one.settings.items() if key not in shared})
+        ]
+        for (key, value), choice in _SETTING_CHOICES.items():
+            if key not in self._given and any(
+                one.settings.get(key) == value for one in self._samples
+            ):
+                self._choices.append(choice)
+        shared |= {key: mark for key, mark in _mark_keys(marks).items() if mark}
+        keys = {"format": shared, "layouts": layouts and [*layouts, {"name": "usual"}]}
+        return {key: value for key, value in keys.items() if value}
+
+    def _suits_all(self, key: str, value: object) -> bool:
+        harmless = key in _AFFECTED_BYTES and value not in ("utf-16", "utf-32")
+        return all(
+            one.settings[key] == value
+            if key in one.settings
+            else harmless and not one.holds(_AFFECTED_BYTES[key])
+            for one in self._samples
+        )
+
+    def _note_files(self, headers: list[set[str]]) -> None:
+        if self._group.rivals:
+            self._choices.append(
+                "The dates in the names have several readings, so the files load undated. "
+                f"To date them, end `source` with {' or '.join(self._group.rivals)}"
+            )
+        unheaded = any(one.document and not one.document.headed for one in self._samples)
+        if unheaded and len(set(map(len, headers))) > 1:
+            self._choices.append(
+                "Files without a header differ in their number of columns. Unless the extra ones "
+                "come last, give each width a layout with `when: {column_count: N}` and a `map`."
+            )
+        keys = list(self._problems)
+        self._choices += [f"{key} will be quarantined. {self._problems[key]}" for key in keys[:3]]
+        if keys[3:]:
+            self._choices.append(f"Also to be quarantined: {some(keys[3:])}.")
+
+
+def _mark_keys(marks: Marks) -> dict[str, str | None]:
+    return {"decimal": None if marks[0] == "." else marks[0], "thousands": marks[1]}
+
+
+def _free_name(spellings: list[str]) -> str:
+    name = spellings[-1]
+    return f"source{name}" if name_key(name) in (DELIVERY, LINE, DATE) else name

@@ -1,0 +1,235 @@
+"""`init` writes a project that `run` accepts as it stands."""
+
+import csv
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from support import public_data
+
+import forebay
+from forebay.definition.loader import load_definition
+from forebay.errors import UsageError
+
+
+def init(site, files=(), source=None, **options):
+    """The feeds that the written file defines, and everything that `init` said."""
+    for name, content in dict(files).items():
+        site.deliver(name, content)
+    path = site.folder / "forebay.yaml"
+    proposal = forebay.init(source or site.folder / "inbox", path, **options)
+    return load_definition(path, {}, None).feeds, "\n".join(proposal.lines())
+
+
+def sources(feeds):
+    return {name: feed.source.path.removeprefix("inbox/") for name, feed in feeds.items()}
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern"),
+    [
+        (["a_2026-01-01.csv", "a_20260102.csv"], "a_{date}.csv"),
+        (["01-02-2026.csv", "01-13-2026.csv"], "{date:%m-%d-%Y}.csv"),
+        (["a 1.2.2026.txt", "a 13.10.2026.txt"], "a {date:%-d.%-m.%Y}.txt"),
+        (["a_01022026.csv", "a_02022026.csv"], "a_*.csv"),
+        (["a_20260101_235959.csv"], "a_{date:%Y%m%d_%H%M%S}.csv"),
+        (["a_2026-01.csv", "a_2026-02.csv"], "a_{date:%Y-%m}.csv"),
+        (["2026/01/02/a.csv", "2026/01/03/a.csv"], "{date:%Y/%m/%d}/a.csv"),
+        (["day=2026-01-02/part-1.csv", "day=2026-01-02/part-2.csv"], "day={date}/part-*.csv"),
+        (["a_north_2026-01-01.csv", "a_south_2026-01-01.csv"], "a_*_{date}.csv"),
+        (["a_2026-01-01.csv", "a_2026-01-02.TXT"], "a_{date}.*"),
+        (["north.csv", "south.csv"], "*.csv"),
+        (["${a} {date}: #.csv"], "*{a} *date}: #.csv"),
+    ],
+)
+def test_patterns(site, names, pattern):
+    feeds, _ = init(site, {name: f"id,name\n{at},x\n" for at, name in enumerate(names)})
+    assert list(sources(feeds).values()) == [pattern]
+    assert site.run().exit_code == 0
+    assert site.rows("id", feed=next(iter(feeds))) == [(at,) for at in range(len(names))]
+
+
+def test_files_are_sorted_into_feeds(site):
+    files = {"customers_2026-01-01.csv": "id,name\n1,a", "suppliers_2026-01-01.csv": "id,name\n2,b"}
+    files |= {
+        "t1.csv": "a,b\n1,2",
+        "t2.csv": "c,d\n1,2",
+        "README.md": "# Hello",
+        "junk.bin": b"\0\1",
+    }
+    feeds, said = init(site, files)
+    assert sources(feeds) == {
+        "customers": "customers_{date}.csv",
+        "suppliers": "suppliers_{date}.csv",
+        "t1": "t1.csv",
+        "t2": "t2.csv",
+    }
+    assert "README.md" in said and "junk.bin" in said
+    assert site.run().exit_code == 0
+
+
+def test_two_layouts_and_an_empty_file_are_one_feed(site):
+    files = {"old.prd": "Name\tAge\tDepartment\nAnn\t30\tHR\n", "none.prd": ""}
+    feeds, said = init(site, files | {"new.prd": "ID\tName\tAge\tDepartment\n7\tBo\t41\tIT\n"})
+    assert sources(feeds) == {"inbox": "*.prd"}
+    assert "none.prd will be quarantined" in said
+    assert site.run().exit_code == 1
+    assert site.rows("ID", "Name", "Age", feed="inbox") == [(None, "Ann", 30), (7, "Bo", 41)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", "-20", " 3.0"], [1, -20, 3]),
+        (["123", "00123"], None),
+        (["+4420", "4421"], None),
+        (["12E3", "45"], None),
+        (["1", "9" * 20], None),
+        (["1", "NA"], None),
+        (["1.50", "20"], [Decimal("1.5"), Decimal(20)]),
+        (["0.1", "0.30000000000000004", "1e-7"], [0.1, 0.30000000000000004, 1e-7]),
+        (["0.1", "0.1234567890123456789"], [Decimal("0.1"), Decimal("0.1234567890123456789")]),
+        (["1.234,50", "7,25"], [Decimal("1234.5"), Decimal("7.25")]),
+        (["1,234", "5,678"], None),
+        (["true", "FALSE"], [True, False]),
+        (["2024-01-31", "1 Feb 2024"], [date(2024, 1, 31), date(2024, 2, 1)]),
+        (["03/04/2024", "13/04/2024"], [date(2024, 4, 3), date(2024, 4, 13)]),
+        (["03/04/2024", "05/04/2024"], None),
+        (["1.2.10", "1.13.10"], None),
+        (["1/13/2024 1:05 PM"], [datetime(2024, 1, 13, 13, 5, tzinfo=UTC)]),
+        (["2024-01-31 10:00:00.1234567"], None),
+    ],
+)
+def test_types_come_from_every_file_and_never_narrow(site, cells, expected):
+    init(site, {f"t_{at}.csv": f"id;value\n{at};{cell}\n" for at, cell in enumerate(cells)})
+    assert site.run().exit_code == 0
+    got = [value for _, value in site.rows("id", "value")]
+    assert [(type(one), one) for one in got] == [(type(one), one) for one in expected or cells]
+
+
+def test_the_last_row_of_a_long_file_counts(site):
+    feeds, _ = init(site, {"t.csv": "id,zip\n" + "1,1\n" * 50_000 + "2,01\n"})
+    assert [column.type for column in feeds["t"].columns.values()] == ["integer", "string"]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("id,name\n1,Zoë\n2,b\n".encode("cp1252"), ("id", "name")),
+        ("id\tname\n1\tZoë\n2\tb\n".encode("utf-16"), ("id", "name")),
+        ("1,Zoë\n2,b\n", ("Prop_0", "Prop_1")),
+        ('id,name,note\n1,Zoë,"a \\"b\\", c"\n2,b,\n', ("id", "name")),
+        ('{"id": 1, "name": "Zoë"}\n{"id": 2, "name": "b", "more": [1]}', ("id", "name")),
+    ],
+)
+def test_dialects(site, content, columns):
+    init(site, {"t.jsonl" if content[0] == "{" else "t.txt": content})
+    assert site.run().exit_code == 0
+    assert site.rows(*columns) == [(1, "Zoë"), (2, "b")]
+
+
+def test_a_file_that_differs_gets_a_layout(site):
+    init(site, {"t_1.csv": "id,name\n1,é\n".encode("cp1252"), "t_2.csv": "id,name\n2,é\n"})
+    assert site.run().exit_code == 0
+    assert site.rows("id", "name") == [(1, "é"), (2, "é")]
+
+
+def test_any_column_name(site):
+    names = ["no", "a: b", "#", "^x$", "*", "${env:HOME}", "_line", "1st", 'q"', "a\nb", "😀", "<<"]
+    site.deliver("t.parquet", pl.DataFrame({name: [at] for at, name in enumerate(names)}))
+    init(site)
+    assert site.run().exit_code == 0
+    names[6] = "source_line"
+    assert site.rows(*names) == [tuple(range(len(names)))]
+
+
+def test_renames_and_the_key(site):
+    old = "Shop,Day,Name,start_date\n1,1,Ann,x\n1,2,Bob,x\n2,1,Cid,x\n2,2,Ann,x\n"
+    new = old.replace("Name,start_date", "Owner,end_date")
+    feeds, said = init(site, {"t_2026-01-01.csv": old, "t_2026-01-02.csv": new})
+    assert {name: column.aliases for name, column in feeds["t"].columns.items()} == {
+        "Shop": (),
+        "Day": (),
+        "Owner": ("Name",),
+        "end_date": (),
+        "start_date": (),
+    }
+    assert "likely key: Shop, Day" in said
+    assert (feeds["t"].mode, site.run().exit_code) == ("append", 0)
+
+
+def test_the_command_never_overwrites_unasked(site):
+    site.deliver("t.csv", "id\n1\n")
+    (site.folder / "forebay.yaml").write_text("mine")
+    refused = site.cli("init", "inbox")
+    assert refused.returncode == 2 and "--force" in refused.stderr
+    assert (site.folder / "forebay.yaml").read_text() == "mine"
+    done = site.cli("init", "inbox", "--force", "--json", "--format", "trim=true")
+    assert json.loads(done.stdout)["feeds"][0]["source"] == "inbox/t.csv"
+    assert site.run().exit_code == 0
+
+
+def test_nothing_to_load(site):
+    with pytest.raises(UsageError, match="no file to load"):
+        init(site)
+    pl.DataFrame({"a": [1]}).write_delta(site.folder / "inbox")
+    with pytest.raises(UsageError, match="Delta table"):
+        init(site)
+    assert not (site.folder / "forebay.yaml").exists()
+
+
+def test_a_whole_database(site, database):
+    database.sql(
+        "CREATE TABLE sales (shop INT, item INT, cost INT, PRIMARY KEY (shop, item))",
+        "CREATE TABLE notes (note VARCHAR(9))",
+        "CREATE TABLE unused (id INT PRIMARY KEY)",
+        "INSERT INTO sales VALUES (1, 1, 5), (1, 2, 6)",
+        "INSERT INTO notes VALUES ('a')",
+    )
+    feeds, _ = init(site, source=database.url)
+    assert {name: (feed.mode, feed.key) for name, feed in feeds.items()} == {
+        "notes": ("replace", ()),
+        "sales": ("history", ("shop", "item")),
+        "unused": ("history", ("id",)),
+    }
+    assert site.run().exit_code == 0
+    assert site.rows("item", "cost", feed="sales") == [(1, 5), (2, 6)]
+
+
+def test_a_password_is_not_written_down(site, postgres, monkeypatch):
+    postgres.sql("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
+    monkeypatch.setenv("SHOP_PASSWORD", "s3cret/word")
+    _, said = init(site, source=postgres.url.replace("@", ":s3cret%2Fword@"))
+    text = (site.folder / "forebay.yaml").read_text()
+    assert "s3cret" not in text + said and "${env:SHOP_PASSWORD}" in text
+    assert site.run().exit_code == 0
+
+
+def test_a_sqlite_file_by_its_path(site):
+    with closing(sqlite3.connect(site.folder / "shop.db")) as database:
+        database.executescript('CREATE TABLE "a/b" (id INTEGER); INSERT INTO "a/b" VALUES (1)')
+    feeds, _ = init(site, source=site.folder / "shop.db")
+    assert feeds["a_b"].source.database == "sqlite:///shop.db"
+    assert site.run().exit_code == 0
+
+
+def test_five_layouts_and_four_date_spellings(site):
+    folder = public_data("jhu_daily")
+    feeds, _ = init(site, source=folder)
+    assert list(feeds) == ["jhu_daily"]
+    assert site.run().exit_code == 0
+    rows = [
+        row
+        for path in folder.glob("*.csv")
+        for row in csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
+    ]
+    table = site.table("jhu_daily")
+    assert len(table) == len(rows)
+    assert table["Confirmed"].sum() == sum(int(row["Confirmed"] or 0) for row in rows)
+    assert table["Last_Update"].dtype == pl.Datetime("us", "UTC")
+    assert table["Last_Update"].null_count() == table["Country_Region"].null_count() == 0
+    assert len(feeds["jhu_daily"].columns) == 14
