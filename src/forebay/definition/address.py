@@ -50,7 +50,8 @@ class Address:
         if scheme not in _KINDS:
             raise ValueError(
                 f"expected a path, or a URL that starts with sftp://, s3://, az://, abfss:// or "
-                f"gs://, but found {scheme}://. A database is written {{database: URL, table: NAME}}"
+                f"gs://, but found {scheme}://. For a database, write "
+                "{database: URL, table: NAME}"
             )
         if scheme == "sftp":
             return cls._on_server(rest)

@@ -108,6 +108,8 @@ class Connection(Model):
     """Azure: the storage account, if the URL names none."""
     account_key: Secret | None = Field(None, repr=False)
     """Azure: the storage account's key."""
+    connection_string: Secret | None = Field(None, repr=False)
+    """Azure: the account and its key in one, as the portal shows them."""
     sas_token: Secret | None = Field(None, repr=False)
     """Azure: a shared access signature."""
     tenant_id: str | None = None
@@ -188,6 +190,15 @@ class Lookup(Model):
 
     lookup: str | DatabaseSource
     """A CSV, JSON or YAML file, or `{database: URL, query: SQL}`, with a source in each row."""
+
+    @field_validator("lookup", mode="before")
+    @classmethod
+    def _is_file_or_query(cls, value: object) -> object:
+        if isinstance(value, dict):
+            if not value.get("query"):
+                raise ValueError("expected a file's path, or {database: URL, query: SQL}")
+            return DatabaseSource.model_validate(value)
+        return value
 
 
 class Hook(Model):

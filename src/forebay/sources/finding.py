@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -41,7 +41,7 @@ class _Search:
         self._request, self._known, self._stack = request, known, stack
         params = sorted(definition.source_params.get(name, {}).items())
         self._prefix = "".join(f"{_quote(key)}={_quote(value)}/" for key, value in params)
-        self._novelty = Novelty(request, known, self._feed.whole, self._prefix)
+        self._novelty = Novelty(request, known, self._feed, self._prefix)
         self._wait = self._feed.wait or Wait(timeout=timedelta(0))
 
     def extracts(self, source: DatabaseSource) -> list[Offer]:
@@ -52,23 +52,26 @@ class _Search:
     def files(self, source: FileSource) -> list[Offer]:
         listing = self._open(source)
         if self._feed.wait is None and not self._feed.fallback:
-            return [_offer(listing, file) for file in self._novelty.in_scope(listing.files())]
+            files = self._novelty.in_scope(listing.files())
+            return [_offer(listing, file, file.entry.mark) for file in files]
         watch = Watch(listing, self._wait, self._novelty, self._markers(listing))
-        if not self._request.waits or self._novelty.is_rerun():
-            return self._offers(listing, watch.look())
+        if self._novelty.is_rerun():
+            sight = watch.look()
+            return [] if self._novelty.is_outdated(sight.files) else self._offers(listing, sight)
         try:
-            sight = watch.until_ready()
+            sight = watch.until_ready() if self._request.waits else watch.look()
         except SystemFault as fault:
             return self._fall_back(str(fault), fault)
         if sight.lack is None:
             return self._offers(listing, sight)
         lack = f"At {listing.address}, {sight.lack}."
-        if self._feed.wait is not None:
+        if self._feed.wait and self._request.waits:
             return self._fall_back(f"The wait timed out after {spell(self._wait.timeout)}. {lack}")
-        try:
-            return self._fall_back(lack)
-        except NothingArrived:  # without `wait`, a run that finds nothing new is no failure
-            return self._offers(listing, sight)
+        # With no wait to time out, finding nothing new is no failure.
+        if self._feed.wait is None or self._request.single:
+            with suppress(NothingArrived):
+                return self._fall_back(lack)
+        return self._offers(listing, sight)
 
     def _open(self, source: FileSource) -> Listing:
         project = self._definition
@@ -88,7 +91,7 @@ class _Search:
         if sight.held:
             _log.warning("Left for a later run: %s.", describe(sight.held))
         slots = self._novelty.slots(listing.pattern, sight.files) if self._feed.fallback else {}
-        offers = [_offer(listing, file) for file in sight.files]
+        offers = [_offer(listing, file, self._novelty.mark(file)) for file in sight.files]
         return [replace(one, slot=slots[one.name]) if one.name in slots else one for one in offers]
 
     def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:
@@ -118,25 +121,25 @@ class _Search:
         listing = self._open(source)
         # One look cannot see a file settle, and a marker belongs to the main source's sender.
         wait = Wait(min_size=self._wait.min_size, min_files=self._wait.min_files)
-        watch = Watch(listing, wait, self._novelty)
+        novelty = replace(self._novelty, fallback=str(listing.address))
+        watch = Watch(listing, wait, novelty)
         markers = self._markers(listing)
         sight = watch.look(
-            lambda file: (
-                self._novelty.is_missing(file) and not (markers and markers.is_marker(file))
-            )
+            lambda file: novelty.is_missing(file) and not (markers and markers.is_marker(file))
         )
         if sight.lack:
             return [], f"At the fallback {listing.address}, {sight.lack}."
-        return [_offer(listing, one) for one in sight.files], f"Falling back on {listing.address}."
+        offers = [_offer(listing, file, novelty.mark(file)) for file in sight.files]
+        return offers, f"Falling back on {listing.address}."
 
 
 def _quote(text: str) -> str:
     return quote(text, safe="", errors="surrogateescape")
 
 
-def _offer(listing: Listing, file: File) -> Offer:
+def _offer(listing: Listing, file: File, mark: str) -> Offer:
     fetch = partial(listing.origin.fetch, file.folder, file.entry)
-    offer = Offer(file.name, file.date, file.entry.mark, fetch)
+    offer = Offer(file.name, file.date, mark, fetch)
     if file.problem is None:
         return offer
     message = f"{file.problem}. Have it delivered under a right name, and retract this one."

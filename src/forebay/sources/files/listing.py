@@ -14,7 +14,7 @@ from forebay.sources.files.disk import Disk, real_folder
 from forebay.sources.files.origin import Entry, Origin, Search
 from forebay.stores.opening import resolve
 
-_ZONES = ("raw/", "quarantine/", "rejects/", "ledger/", "tables/")
+_ZONES = ("raw/", "quarantine/", "rejects/", "ledger/", "tables/", ".work/")
 _EVERYTHING = Pattern("**")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\udc80-\udcff]|(?<![^/])\.\.?(?![^/])|(?<![^/])/")
 

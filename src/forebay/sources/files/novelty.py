@@ -1,22 +1,34 @@
 """Sets a source's files against the run's dates and the ledger's memory."""
 
+import hashlib
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from forebay.definition.feed import Feed
 from forebay.definition.pattern import Pattern
 from forebay.delivery import Delivery, spell_instant
 from forebay.sources.files.listing import File
 from forebay.sources.offer import Known, Request
 
 
+@dataclass
 class Novelty:
-    def __init__(self, request: Request, known: Known, whole: bool, prefix: str) -> None:
-        """`whole`: the files of one date are one snapshot. `prefix` starts this run's names."""
-        self._request, self._known, self._whole, self._prefix = request, known, whole, prefix
-        self.day = request.first if request.single else None
-        self._loaded: dict[datetime, bool] = {}
+    request: Request
+    known: Known
+    feed: Feed
+    prefix: str
+    """How this run's names start."""
+    fallback: str = ""
+    """The address of the fallback that the files are at, if they are not at the main source."""
+    _loaded: dict[datetime, bool] = field(default_factory=dict)
+
+    @property
+    def day(self) -> datetime | None:
+        return self.request.first if self.request.single else None
 
     @property
     def sought(self) -> str:
@@ -25,10 +37,22 @@ class Novelty:
         return f"new file for {spell_instant(self.day).removesuffix('T00:00:00Z')}"
 
     def in_scope(self, files: list[File]) -> list[File]:
-        return [file for file in files if file.date is None or self._request.covers(file.date)]
+        return [file for file in files if file.date is None or self.request.covers(file.date)]
+
+    def mark(self, file: File) -> str:
+        """A name's mark has a part for each place that it came from: `main|tag=fallback|…`.
+
+        With one part only, each place's old file would look new after the other had delivered.
+        """
+        main, *others = self._marks.get(file.name, "").split("|")
+        own = file.entry.mark.replace("|", "/")
+        if not self.fallback:
+            return "|".join([own, *others])
+        tag = f"{hashlib.sha256(self.fallback.encode(errors='replace')).hexdigest()[:8]}="
+        return "|".join([main, *sorted([tag + own, *(x for x in others if not x.startswith(tag))])])
 
     def is_new(self, file: File) -> bool:
-        return self._marks.get(file.name) != file.entry.mark
+        return self._marks.get(file.name) != self.mark(file)
 
     def counts(self, file: File) -> bool:
         """Whether it is one of the files that a wait is for."""
@@ -36,28 +60,46 @@ class Novelty:
             return not file.problem and self.is_new(file)
         if file.date or self.is_new(file):
             return True
-        return any(one.date == self.day for one in self._known.versions(file.name))
+        return any(one.date == self.day for one in self.known.versions(file.name))
 
     def without(self, files: list[File], held: Collection[str]) -> list[File]:
         """Part of a snapshot would read as deletes, so its files are held back together."""
-        dates = {file.date for file in files if file.name in held} if self._whole else set()
+        dates = {file.date for file in files if file.name in held} if self.feed.whole else set()
         return [file for file in files if file.name not in held and file.date not in dates]
+
+    def complete(self, files: list[File]) -> list[File]:
+        """Those whose date has all the `parts` that it needs."""
+        parts = self.feed.parts if isinstance(self.feed.parts, int) else 0
+        counts = Counter(file.date for file in files)
+        return [
+            file
+            for file in files
+            if counts[file.date] >= parts or (file.date and self._is_loaded(file.date))
+        ]
 
     def is_rerun(self) -> bool:
         """Whether the last date that the run asks for is already loaded."""
-        return self._request.last is not None and self._is_loaded(self._request.last)
+        return self.request.last is not None and self._is_loaded(self.request.last)
+
+    def is_outdated(self, files: list[File]) -> bool:
+        """Whether these undated files are an older snapshot than a fallback gave for the date."""
+        if not (self.feed.fallback and self.feed.whole and self.day and self.is_rerun()):
+            return False
+        return not any(map(self.counts, files))
 
     def is_missing(self, file: File) -> bool:
         """Whether a fallback's file fills a gap. It never corrects what is already loaded."""
         if file.date:
             return not self._is_loaded(file.date)
-        return not file.problem and (self._whole or not self._known.versions(file.name))
+        return not file.problem and (self.feed.whole or not self.known.versions(file.name))
 
     def slots(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
         """For each new file that a fallback's file stood in for, the slot that it corrects."""
         by_date: dict[datetime | None, list[File]] = {}
         for file in files:
-            by_date.setdefault(file.date or (self.day if self._whole else None), []).append(file)
+            by_date.setdefault(file.date or (self.day if self.feed.whole else None), []).append(
+                file
+            )
         slots: dict[str, str] = {}
         for date, arrived in by_date.items():
             if date and any(map(self.is_new, arrived)):
@@ -69,7 +111,7 @@ class Novelty:
         stand_ins = {
             _stem(one.name): one.slot
             for one in earlier
-            if one.status == "loaded" and not pattern.match(one.name.removeprefix(self._prefix))
+            if one.status == "loaded" and not pattern.match(one.name.removeprefix(self.prefix))
         }
         if len(names) == len(stand_ins) == 1:
             stand_ins = {_stem(names[0]): stand_ins.popitem()[1]}
@@ -77,7 +119,8 @@ class Novelty:
         return {name: slot for name, slot in paired.items() if slot}
 
     def _on(self, date: datetime) -> list[Delivery]:
-        return [one for one in self._known.on(date) if one.name.startswith(self._prefix)]
+        """Runs with other parameters have deliveries of their own."""
+        return [one for one in self.known.on(date) if one.name.startswith(self.prefix)]
 
     def _is_loaded(self, date: datetime) -> bool:
         if date not in self._loaded:
@@ -85,8 +128,8 @@ class Novelty:
         return self._loaded[date]
 
     @cached_property
-    def _marks(self) -> dict[str, str]:
-        return dict(self._known.marks())
+    def _marks(self) -> Mapping[str, str]:
+        return self.known.marks()
 
 
 def _stem(name: str) -> str:

@@ -93,13 +93,15 @@ class Watch:
     def _lack(self, ready: list[File], held: dict[str, str]) -> str | None:
         if self._wait.child_items is not True:
             return self._folder_lack()
-        count = sum(map(self._novelty.counts, ready))
+        count = sum(map(self._novelty.counts, self._novelty.complete(ready)))
         if count >= self._wait.min_files:
             return None
         if held:
             return describe(held)
         if count:
             return f"only {count} of {self._wait.min_files} files are there (min_files)"
+        if any(map(self._novelty.counts, ready)):
+            return f"not all of the {self._novelty.feed.parts} parts are there (parts)"
         return f"there is no {self._novelty.sought}"
 
     def _folder_lack(self) -> str | None:

@@ -1,0 +1,73 @@
+"""Tells a command or a webhook that a run has failed."""
+
+import json
+import logging
+import subprocess
+import urllib.error
+import urllib.request
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+from forebay.definition.secrets import scrub
+from forebay.definition.source import Hook
+
+_log = logging.getLogger("forebay")
+
+
+def notify_failure(hook: Hook, result: dict[str, Any], folder: Path) -> None:
+    """A hook that fails is only reported, so that the run keeps its own exit code."""
+    body = json.dumps(_scrubbed(result)).encode() + b"\n"
+    problems = {
+        "command": hook.command and _run(hook.command, body, folder, hook),
+        "webhook": hook.webhook and _post(hook.webhook, body, hook),
+    }
+    for kind, problem in problems.items():
+        if problem:
+            _log.warning("The on_failure %s failed: %s", kind, scrub(str(problem)))
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _scrubbed(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_scrubbed(one) for one in value]
+    return scrub(value) if isinstance(value, str) else value
+
+
+def _run(command: tuple[str, ...], body: bytes, folder: Path, hook: Hook) -> str | None:
+    seconds = hook.timeout.total_seconds()
+    try:
+        # Its output is kept off stdout, which holds the run's result.
+        done = subprocess.run(command, input=body, cwd=folder, timeout=seconds, capture_output=True)
+    except subprocess.TimeoutExpired:
+        return f"{command[0]} was stopped after {seconds:g}s."
+    except OSError as error:
+        return f"{command[0]} could not start: {error.strerror}."
+    if done.returncode:
+        said = scrub(done.stderr.decode(errors="replace")).strip()[-500:]
+        return f"{command[0]} ended with code {done.returncode}. {said}".strip()
+    return None
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """Following one would drop the body, and hand the headers to another host."""
+
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+def _post(url: str, body: bytes, hook: Hook) -> str | None:
+    request = urllib.request.Request(
+        url, body, {"Content-Type": "application/json", **hook.headers}
+    )
+    opener = urllib.request.build_opener(_NoRedirects)
+    try:
+        opener.open(request, timeout=hook.timeout.total_seconds()).close()
+    except urllib.error.HTTPError as error:
+        return f"{request.host} answered {error.code} {error.reason}."
+    except OSError as error:
+        return f"{request.host} could not be reached: {getattr(error, 'reason', error)}."
+    except (HTTPException, ValueError) as error:  # their messages can repeat the URL or a header
+        return f"the request to {request.host} broke down ({type(error).__name__})."
+    return None

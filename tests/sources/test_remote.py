@@ -1,0 +1,350 @@
+"""Sources and lakes on real servers, also when those fail."""
+
+import asyncio
+import json
+import random
+import shutil
+import socket
+import threading
+from contextlib import contextmanager, suppress
+from decimal import Decimal
+
+import asyncssh
+import pytest
+from services import Azurite, free_port
+from support import read_delta
+
+import forebay
+from forebay.definition.source import Connection, FileSource
+from forebay.sources.files import sftp as sftp_files
+from forebay.sources.files.listing import Listing
+from forebay.sources.locating import locate
+
+LARGE = "n\n" + "".join(f"{random.Random(n).getrandbits(200):x}\n" for n in range(20_000))
+
+
+class Relay:
+    """Stands before a server, notes what is asked, and can die after so many bytes of answer."""
+
+    def __init__(self, port):
+        self._target, self.asked = port, bytearray()
+        self.budget, self.recovers = float("inf"), False
+        self._door = socket.create_server(("127.0.0.1", 0))
+        self.port = self._door.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        self._door.shutdown(socket.SHUT_RDWR)
+        self._door.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._door.accept()
+                server = socket.create_connection(("127.0.0.1", self._target))
+                for ends in ((client, server, False), (server, client, True)):
+                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+
+    def _carry(self, source, sink, answering):
+        with source, suppress(OSError):
+            while data := source.recv(65536):
+                if not answering:
+                    self.asked += data
+                elif (left := self.budget - len(data)) >= 0:
+                    self.budget = left
+                else:
+                    self.budget = float("inf") if self.recovers else 0
+                    break
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+class Remote:
+    """One kind of source, reached through a relay."""
+
+    def __init__(self, kind, service, site):
+        self.site, self.service, self.relay = site, service, Relay(service.port)
+        self.connection = dict(service.connection)
+        if kind == "sftp":
+            self.url, self.put = service.url(site.folder / "inbox", self.relay.port), site.deliver
+        else:
+            self.url = f"{service.bucket()}/inbox"
+            self.put = lambda name, content: service.put(f"{self.url}/{name}", content)
+            self.connection["endpoint"] = service.endpoint.replace(
+                str(service.port), str(self.relay.port)
+            )
+
+    def define(self, pattern, **feed):
+        source = {"path": self.url + pattern, "connection": "c"}
+        return self.site.define({"connections": {"c": self.connection}}, source=source, **feed)
+
+
+@pytest.fixture(params=["sftp", "minio", "azurite"])
+def remote(request, site):
+    remote = Remote(request.param, request.getfixturevalue(request.param), site)
+    yield remote
+    remote.relay.close()
+
+
+def outcome(site, **options):
+    result = site.run(**options)
+    return result.exit_code, result.feeds[0].error
+
+
+def lake_bytes(site):
+    return b"".join(path.read_bytes() for path in site.lake.rglob("*") if path.is_file())
+
+
+def test_patterns_corrections_and_markers(remote):
+    site = remote.define("/{date}/*", wait={"timeout": 0, "marker": "_SUCCESS"})
+    assert outcome(site)[0] == 3
+    for name in ("2026-01-01/a é#?%41[1].csv", "2026-01-01/b.tmp", "2026-01-02/c.csv", "x/d.csv"):
+        remote.put(name, "n\n1\n")
+    remote.put("2026-01-01/_SUCCESS", "")
+    assert outcome(site) == (0, None)
+    remote.put("2026-01-01/a é#?%41[1].csv", "n\n2\n")
+    assert outcome(site) == (0, None)
+    assert site.statuses() == [
+        ("2026-01-01/a é#?%41[1].csv", one) for one in ("superseded", "loaded")
+    ]
+    assert site.rows("n") == [("2",)]
+
+
+def test_one_file_a_folder_and_a_file_that_changes(remote, tmp_path):
+    for name in ("a.csv", "d/b.csv", "d/empty.csv"):
+        remote.put(name, "" if "empty" in name else "n\n1\n")
+    connections = {"c": Connection(**remote.connection)}
+    one = FileSource(path=f"{remote.url}/a.csv", connection="c")
+    copy = locate(one, tmp_path, tmp_path, connections)
+    assert (copy.name, copy.read_text()) == ("a.csv", "n\n1\n")
+    with Listing(FileSource(path=remote.url, connection="c"), tmp_path, connections) as listing:
+        files = listing.files()
+        assert [file.name for file in files] == ["a.csv", "d/b.csv", "d/empty.csv"]
+        remote.put("a.csv", "n\n")
+        remote.put("d/b.csv", "n\n1\n2\n")
+        copies = [listing.origin.fetch(x.folder, x.entry, tmp_path / "copy") for x in files]
+    assert [copy and copy.size for copy in copies] == [None, None, 0]
+
+
+def test_a_server_that_dies_mid_transfer_loses_nothing(remote, monkeypatch):
+    monkeypatch.setattr(sftp_files, "_PAUSES", (0, 0))
+    site = remote.define("/*.csv")
+    remote.put("a.csv", LARGE)
+    remote.relay.budget = len(LARGE) // 2
+    code, error = outcome(site)
+    assert code == 4 and "Could not read" in error and "a.csv" in error and "again" in error
+    assert site.statuses() == []
+    remote.relay.budget, remote.relay.recovers = len(LARGE) // 2, True
+    assert outcome(site) == (0, None)
+    assert next(site.lake.glob("raw/**/a.csv")).read_text() == LARGE
+
+
+def test_a_run_with_nothing_new_downloads_nothing(site, minio):
+    remote = Remote("minio", minio, site)
+    client = minio.client(remote.url.split("/")[2])
+    for number in range(1010):
+        client.put(f"inbox/{number}.csv", b"n\n%d\n" % number)
+    client.put("elsewhere/x.csv", b"n\n0\n")
+    assert outcome(remote.define("/*.csv")) == (0, None)
+    assert site.table().height == 1010
+    remote.relay.asked.clear()
+    assert outcome(site) == (0, None)
+    requests = [line for line in remote.relay.asked.decode().splitlines() if "HTTP/1.1" in line]
+    assert len(requests) == 2 and all("prefix=inbox" in line for line in requests)
+    remote.relay.close()
+
+
+def test_folder_objects_and_the_lake_in_the_same_bucket_are_no_deliveries(site, minio):
+    url = minio.bucket()
+    minio.create(f"{url.removeprefix('s3://')}/empty/")
+    minio.put(f"{url}/in/a.csv", "n\n1\n")
+    top = {
+        "connections": {"c": minio.connection},
+        "lake": {"path": f"{url}/lake", "connection": "c"},
+    }
+    site.define(top, source={"path": url, "connection": "c"})
+    assert outcome(site) == outcome(site) == (0, None)
+    assert site.statuses() == [("in/a.csv", "loaded")]
+
+
+@pytest.mark.parametrize("kind", ["minio", "azurite"])
+def test_a_lake_by_the_usual_variables(site, kind, request, monkeypatch):
+    service = request.getfixturevalue(kind)
+    lake = f"{service.bucket()}/my lake"
+    for name, value in service.env.items():
+        monkeypatch.setenv(name, value)
+    columns = {"id": "integer", "v": "string"}
+    site.define(
+        {"lake": lake}, source="inbox/{date}.csv", mode="history", key=["id"], columns=columns
+    )
+    for day, rows, code in (("01", "1,a", 0), ("03", "1,c", 0), ("02", "1,b\nx,y", 1)):
+        site.deliver(f"2026-01-{day}.csv", f"id,v\n{rows}\n")
+        assert outcome(site) == (code, None)
+    assert site.project.release("t", "2026-01-02.csv").exit_code == 0
+    table = read_delta(f"{lake}/tables/t", service.options).sort("_valid_from")
+    assert table["v"].to_list() == ["a", "b", "c"]
+    assert site.project.rejects("t")["value"].to_list() == ["x"]
+    assert site.project.verify().exit_code == 0
+    assert not site.lake.exists()
+
+
+def test_two_accounts_in_one_project(site, azurite):
+    other = Azurite(azurite.port, "second")
+    inbox, lake = other.bucket(), azurite.bucket()
+    other.put(f"{inbox}/a.csv", "n\n1\n")
+    connections = {"theirs": other.connection, "ours": azurite.connection}
+    top = {"connections": connections, "lake": {"path": lake, "connection": "ours"}}
+    site.define(top, source={"path": f"{inbox}/*.csv", "connection": "theirs"})
+    assert outcome(site) == (0, None)
+    assert read_delta(f"{lake}/tables/t", azurite.options)["n"].to_list() == ["1"]
+    assert other.keys(inbox) == ["a.csv"]
+
+
+def test_sftp_to_an_azure_lake_to_history_to_postgres(
+    site, sftp, azurite, postgres, monkeypatch, tmp_path
+):
+    (tmp_path / ".ssh").mkdir()
+    shutil.copy(sftp.known_hosts, tmp_path / ".ssh/known_hosts")
+    shutil.copy(sftp.private_key, tmp_path / ".ssh/id_ed25519")
+    for name, value in {**azurite.env, "HOME": str(tmp_path)}.items():
+        monkeypatch.setenv(name, value)
+    inbox = sftp.url(site.folder / "inbox")
+    site.define(
+        {
+            "lake": f"abfss://{azurite.bucket().removeprefix('az://')}@first.dfs.core.windows.net/lake"
+        },
+        source=inbox + "/c_{date}.csv",
+        columns={"id": "integer", "balance": "decimal(18,2)"},
+        mode="history",
+        key=["id"],
+        publish={"database": postgres.url, "table": "customers"},
+    )
+    for day, rows in (("01", "1,1.00\n2,2.00\n3,3.00"), ("02", "1,1.50\n2,2.00\n4,4.00")):
+        site.deliver(f"c_2026-01-{day}.csv", f"id,balance\n{rows}\n")
+        assert outcome(site) == (0, None)
+    assert postgres.sql("select balance, _is_current from customers where id = 1 order by 1") == [
+        (Decimal("1.00"), False),
+        (Decimal("1.50"), True),
+    ]
+    postgres.sql("create view today as select id, balance from customers where _is_current")
+    target = {"database": postgres.url, "table": "today"}
+    assert forebay.compare(f"{inbox}/c_2026-01-02.csv", target, key=["id"]).to_json()["match"]
+    assert (
+        forebay.compare(f"{inbox}/c_2026-01-01.csv", target, key=["id"]).to_json()["changed"] == 1
+    )
+
+
+def test_s3_files_in_two_layouts_to_a_staging_table_and_an_error_list(site, minio, postgres):
+    url = minio.bucket()
+    minio.put(f"{url}/old.prd", "A1|5\nA2|6\n")
+    minio.put(f"{url}/new.prd", "north|7|B1\n")
+    minio.put(f"{url}/odd.prd", "a|b|c|d\n")
+    site.define(
+        {"connections": {"c": minio.connection}},
+        source={"path": f"{url}/*.prd", "connection": "c"},
+        format={"separator": "|", "header": False},
+        columns={"sku": "string", "units": "integer", "site": "string"},
+        layouts=[
+            {"name": "old", "when": {"column_count": 2}, "map": {"sku": 1, "units": 2}},
+            {"name": "new", "when": {"column_count": 3}, "map": {"sku": 3, "units": 2, "site": 1}},
+        ],
+        publish={"database": postgres.url, "table": "staging", "deliveries_table": "files"},
+    )
+    assert outcome(site) == (1, None)
+    assert postgres.sql("select sku, units, site from staging order by 1") == [
+        ("A1", 5, None),
+        ("A2", 6, None),
+        ("B1", 7, "north"),
+    ]
+    assert postgres.sql("select name, layout, status from files order by 1") == [
+        ("new.prd", "new", "loaded"),
+        ("odd.prd", None, "quarantined"),
+        ("old.prd", "old", "loaded"),
+    ]
+
+
+@pytest.mark.parametrize("role", ["source", "lake"])
+def test_a_missing_bucket_is_the_definitions_fault(site, minio, role):
+    place = {"path": "s3://not-there/x", "connection": "c"}
+    places = {"source": "inbox", "lake": "lake", role: place}
+    top = {"connections": {"c": minio.connection}, "lake": places["lake"]}
+    code, error = outcome(site.define(top, source=places["source"], wait={"timeout": "1h"}))
+    assert code == 2 and "s3://not-there" in error and "no such bucket" in error
+
+
+@pytest.mark.parametrize("trust", ["nothing", "another key", "a key of another type", "ssh config"])
+def test_an_untrusted_host_is_refused(site, sftp, tmp_path, monkeypatch, trust):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".ssh").mkdir()
+    kind = "ecdsa-sha2-nistp256" if "type" in trust else "ssh-ed25519"
+    other = asyncssh.generate_private_key(kind).export_public_key().decode()
+    if "key" in trust:
+        (tmp_path / ".ssh/known_hosts").write_text(f"[127.0.0.1]:{sftp.port} {other}")
+    elif "config" in trust:
+        (tmp_path / ".ssh/config").write_text("UserKnownHostsFile none\n")
+    site.deliver("a.csv", "n\n1\n")
+    top = {"connections": {"c": {"private_key": sftp.private_key.read_text()}}}
+    site.define(top, source={"path": sftp.url(site.folder / "inbox"), "connection": "c"})
+    code, error = outcome(site)
+    assert code == 2 and "host key" in error and "known_hosts" in error
+    assert site.statuses() == []
+
+
+def test_a_wrong_password_is_named_but_not_shown(site, sftp):
+    url = sftp.url("/x/*.csv").replace("@", ":wr0ng-pass@")
+    top = {"connections": {"c": {"known_hosts": str(sftp.known_hosts)}}}
+    done = site.define(top, source={"path": url, "connection": "c"}).cli("run", "--json")
+    assert done.returncode == 2
+    assert "refused the login" in json.loads(done.stdout)["feeds"][0]["error"]
+    assert "wr0ng" not in done.stdout + done.stderr
+
+
+@contextmanager
+def password_server(folder, password):
+    """OpenSSH takes only the system's passwords, so this one is asyncssh."""
+
+    class Door(asyncssh.SSHServer):
+        def password_auth_supported(self):
+            return True
+
+        def validate_password(self, user, given):
+            return (user, given) == ("ann@example.com", password)
+
+    async def listen():
+        return await asyncssh.listen(
+            "127.0.0.1",
+            0,
+            server_factory=Door,
+            server_host_keys=[key],
+            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(folder)),
+        )
+
+    key, loop = asyncssh.generate_private_key("ssh-ed25519"), asyncio.new_event_loop()
+    server = loop.run_until_complete(listen())
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    yield server.get_port(), key.export_public_key().decode().strip()
+    loop.call_soon_threadsafe(server.close)
+    loop.call_soon_threadsafe(loop.stop)
+
+
+def test_a_password_from_the_environment(site, monkeypatch):
+    monkeypatch.setenv("SFTP_PASSWORD", "p@ss/w*rd{date}%41")
+    inbox = site.deliver("a.csv", "n\n1\n").parent
+    with password_server(inbox, "p@ss/w*rd{date}%41") as (port, host_key):
+        url = f"sftp://ann%40example.com:${{env:SFTP_PASSWORD}}@127.0.0.1:{port}/~/*.csv"
+        site.define(
+            {"connections": {"c": {"host_key": host_key}}}, source={"path": url, "connection": "c"}
+        )
+        assert outcome(site) == (0, None)
+    assert site.statuses() == [("a.csv", "loaded")]
+    assert b"p@ss" not in lake_bytes(site) and b"p%40ss" not in lake_bytes(site)
+
+
+def test_a_source_that_is_down_falls_back(site, sftp, monkeypatch):
+    monkeypatch.setattr(sftp_files, "_PAUSES", ())
+    source = {"path": sftp.url("/x/*.csv", free_port()), "connection": "c"}
+    top = {"connections": {"c": sftp.connection}}
+    site.define(top, source=source, wait={"timeout": "0.1s"}, fallback=["inbox/*.csv"])
+    assert outcome(site)[0] == 4
+    site.deliver("a.csv", "n\n1\n")
+    assert outcome(site) == (0, None)
