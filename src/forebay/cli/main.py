@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from forebay.cli import feeds, options, viewing
+from forebay.cli import compare, demo, feeds, options, reporting, viewing
 from forebay.cli.output import complain, say, say_json, start_logging
 from forebay.errors import ForebayError, SystemFault, UsageError
 
@@ -31,6 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command in (
+    demo.demo,
     feeds.plan,
     feeds.run,
     feeds.status,
@@ -39,7 +40,9 @@ for _command in (
     feeds.retract,
     feeds.rebuild,
     viewing.show,
+    compare.compare,
     feeds.verify,
+    reporting.report,
     feeds.maintain,
     feeds.purge,
 ):

@@ -1,0 +1,216 @@
+"""Any Delta table as runs of rows that tasks can read, whichever tool wrote it.
+
+Row counts come from the files themselves and not from the log, which `verify` must not trust.
+"""
+
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forebay.errors import SystemFault, UsageError
+from forebay.kernel.dtypes import storable
+from forebay.lake.table import Snapshot, TableFile
+from forebay.stores.store import Blob, Store
+
+_FOOTERS_AT_ONCE = 16
+_BYTES_OF_A_CELL = 8
+_ROWS_AT_ONCE = 2**16
+
+
+class DamagedFile(SystemFault):
+    """One of a table's files is missing, or is not Parquet."""
+
+
+@dataclass(frozen=True)
+class Slice:
+    path: str
+    blob: Blob
+    partition: Mapping[str, Any]
+    group: int
+    """Its row group, of whose rows it leaves out the first `skip`."""
+    skip: int
+    first: int
+    """The number of its first row in the file, from 0."""
+    rows: int
+    size: int
+    kept: pl.Series | None = None
+    """From a deletion vector: which rows are still there."""
+
+
+@dataclass(frozen=True)
+class TableColumns:
+    schema: pl.Schema
+    stored_as: Mapping[str, str]
+    """Each column's name in the files, which column mapping makes another."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "TableColumns":
+        described = snapshot.delta.schema()
+        stored_as = {}
+        for field in json.loads(described.to_json())["fields"]:
+            if "columnMapping.physicalName" in json.dumps(field["type"]):
+                raise UsageError(
+                    f"Column mapping inside the nested column '{field['name']}' is not supported."
+                )
+            mapped = "columnMapping" in snapshot.features
+            stored_as[field["name"]] = (
+                field["metadata"]["delta.columnMapping.physicalName"] if mapped else field["name"]
+            )
+        return cls(pl.DataFrame(pa.schema(described.to_arrow()).empty_table()).schema, stored_as)
+
+    def read(self, part: Slice) -> tuple[pl.Series, pl.DataFrame]:
+        """Each row's number in its file, from 1, and the rows under the table's names."""
+        with _opened(part.blob) as file:
+            found = pl.DataFrame(_rows(file, part))
+        stored = {column.name.casefold(): column for column in found}
+        columns = []
+        for name, dtype in self.schema.items():
+            column = stored.get(self.stored_as[name].casefold())
+            if column is None or name in part.partition:
+                column = pl.Series([part.partition.get(name)]).new_from_index(0, part.rows)
+            columns.append(column.cast(dtype, strict=False).alias(name))
+        numbers = pl.int_range(part.first + 1, part.first + part.rows + 1, eager=True)
+        rows = storable(pl.DataFrame(columns))
+        return (
+            (numbers, rows)
+            if part.kept is None
+            else (numbers.filter(part.kept), rows.filter(part.kept))
+        )
+
+
+def may_last_until(file: TableFile, valid_to: str, instant: datetime) -> bool:
+    """Whether a history table's file may hold a version that has not ended before an instant."""
+    return file.nulls.get(valid_to) != 0 or file.may_overlap(valid_to, instant, None)
+
+
+def cut_table(
+    snapshot: Snapshot, store: Store, folder: str, files: Sequence[TableFile], size: int
+) -> list[list[Slice]]:
+    """For each task, slices of about `size` bytes in all. `folder` is empty or ends in a slash."""
+    if any("://" in file.path or file.path.startswith(("/", "file:")) for file in files):
+        raise UsageError(
+            "This Delta table is a shallow clone: its files lie in another table. Use that "
+            "table, or a deep clone."
+        )
+    kept = _deletion_vectors(snapshot, files)
+
+    def cut(file: TableFile) -> list[Slice]:
+        return list(_cut_file(file, Blob(store, folder + file.path), size, kept.get(file.path)))
+
+    packs: list[list[Slice]] = []
+    room = 0
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+        for part in (part for parts in pool.map(cut, files) for part in parts):
+            if not packs or part.size > room:
+                packs.append([])
+                room = size
+            packs[-1].append(part)
+            room -= part.size
+    return packs
+
+
+def _deletion_vectors(snapshot: Snapshot, files: Sequence[TableFile]) -> dict[str, pl.Series]:
+    if "deletionVectors" not in snapshot.features:
+        return {}
+    by_name: dict[str, list[str]] = {}
+    for file in files:
+        by_name.setdefault(file.path.rpartition("/")[2], []).append(file.path)
+    vectors = {}
+    for batch in snapshot.delta.deletion_vectors():
+        frame = pl.DataFrame(batch)
+        for url, vector in zip(
+            map(unquote, frame["filepath"]), frame["selection_vector"], strict=True
+        ):
+            paths = [
+                path for path in by_name.get(url.rpartition("/")[2], ()) if url.endswith(f"/{path}")
+            ]
+            if paths:
+                vectors[max(paths, key=len)] = vector
+    return vectors
+
+
+def _cut_file(file: TableFile, blob: Blob, size: int, kept: pl.Series | None) -> Iterator[Slice]:
+    with _opened(blob) as opened:
+        footer = opened.metadata
+    if kept is not None:
+        kept = kept.extend_constant(True, max(0, footer.num_rows - len(kept)))
+    first = 0
+    for number in range(footer.num_row_groups):
+        group = footer.row_group(number)
+        rows = group.num_rows
+        weight = max(group.total_byte_size, _BYTES_OF_A_CELL * footer.num_columns * rows)
+        step = -(-rows // (1 + weight // (2 * size))) or 1
+        for skip in range(0, rows, step):
+            count = min(step, rows - skip)
+            share = None if kept is None else kept.slice(first + skip, count)
+            yield Slice(
+                file.path,
+                blob,
+                file.partition,
+                number,
+                skip,
+                first + skip,
+                count,
+                weight * count // rows,
+                share,
+            )
+        first += rows
+
+
+def _rows(file: pq.ParquetFile, part: Slice) -> pa.Table:
+    if part.rows == file.metadata.row_group(part.group).num_rows:
+        return file.read_row_group(part.group, use_threads=False)
+    batches, start, stop = [], 0, part.skip + part.rows
+    for batch in file.iter_batches(
+        min(max(part.rows, 64), _ROWS_AT_ONCE), [part.group], use_threads=False
+    ):
+        if start + len(batch) > part.skip:
+            batches.append(batch[max(0, part.skip - start) : stop - start])
+        if (start := start + len(batch)) >= stop:
+            break
+    return pa.Table.from_batches(batches)
+
+
+@contextmanager
+def _opened(blob: Blob) -> Iterator[pq.ParquetFile]:
+    item = blob.store.stat(blob.key)
+    if item is None:
+        raise DamagedFile(f"The table's file {blob.key} is missing. It may have been vacuumed.")
+    path = blob.local_path()
+    try:
+        source = pa.OSFile(str(path)) if path else _Remote(blob, item.size)
+        with (
+            source,
+            pq.ParquetFile(source, coerce_int96_timestamp_unit="us", pre_buffer=not path) as file,
+        ):
+            yield file
+    except (pa.ArrowInvalid, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise DamagedFile(f"The table's file {blob.key} cannot be read: {error}") from error
+
+
+class _Remote(io.RawIOBase):
+    """Lets pyarrow fetch only the ranges that it needs."""
+
+    def __init__(self, blob: Blob, size: int) -> None:
+        self._blob, self._size, self._at = blob, size, 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._at
+        self._at = self._size if size < 0 else min(self._size, start + size)
+        return self._blob.read(start, self._at) if self._at > start else b""

@@ -1,0 +1,117 @@
+"""`compare`: reconciles any two sets of rows."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from forebay.definition.contract import Column
+from forebay.definition.secrets import scrub
+from forebay.engines.choosing import open_engine
+from forebay.errors import SystemFault
+from forebay.progress import Progress, silent
+from forebay.reconcile.opening import Opener, Setting
+from forebay.reconcile.options import EVERY_NUMBER, Options, validated
+from forebay.reconcile.planning import Planner
+from forebay.reconcile.result import Comparison
+from forebay.reconcile.running import checking_dates, run_comparison
+from forebay.reconcile.side import SIDES, Side
+
+Amount = str | float | Decimal
+
+
+def compare(
+    source: Any,
+    target: Any,
+    *,
+    key: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    tolerance: Amount | Mapping[str, Amount] | None = None,
+    trim: bool = False,
+    ignore_case: bool = False,
+    where: str | pl.Expr | None = None,
+    types: Mapping[str, Any] | None = None,
+    formats: str | Sequence[str] = (),
+    contract: str | os.PathLike[str] | None = None,
+    project: Any = None,
+    params: Mapping[str, str] | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    all_rows: bool = True,
+    memory: str | int | None = None,
+    engine: object = "embedded",
+    progress: Progress = silent,
+) -> Comparison:
+    """Compares every row of two sides. docs/compare.md describes the options.
+
+    A side is a path, URL or pattern, a feed's name, a frame, or a `Side` that adds options to one
+    of these. Relative paths start at `folder`. Without `all_rows`, the counts are still whole, but
+    the result lists only the first few differences of each kind.
+    """
+    amounts = tolerance if isinstance(tolerance, Mapping) else {EVERY_NUMBER: tolerance}
+    options = validated(
+        Options,
+        {
+            "key": key or (),
+            "ignore": ignore,
+            "rename": rename or {},
+            "tolerance": {name: str(one) for name, one in amounts.items() if one is not None},
+            "types": types or {},
+            "formats": validated(Column, {"type": "date", "formats": formats}).formats,
+            "trim": trim,
+            "ignore_case": ignore_case,
+        },
+    )
+    setting = Setting(
+        Path(folder or ".").absolute(), getattr(project, "definition", project), params or {}
+    )
+    given = [one if isinstance(one, Side) else Side(one) for one in (source, target)]
+    try:
+        declared = setting.contract(os.fspath(contract)) if contract else None
+        with open_engine(engine, memory, progress) as (opened, scratch):
+            opener = Opener(setting, opened, scratch, declared)
+            sides = [opener.open(side, word) for side, word in zip(given, SIDES, strict=True)]
+            planner = Planner(sides, options, (declared and declared.columns) or {})
+            rules = planner.rules()
+            filters = [
+                tuple(
+                    planner.row_filter(one, place) for one in (where, side.where) if one is not None
+                )
+                for place, side in enumerate(given)
+            ]
+            rules = checking_dates(opened, sides, rules, planner.undeclared_text())
+            result = run_comparison(opened, sides, rules, filters, all_rows)
+    except OSError as error:
+        raise SystemFault(scrub(f"{error}. Running again may help.")) from error
+    return replace(result, leniencies=list(_leniencies(options, where, given)))
+
+
+def assert_same(source: Any, target: Any, **options: Any) -> Comparison:
+    """For tests: `compare`, which raises AssertionError with the summary unless the sides match."""
+    __tracebackhide__ = True
+    result = compare(source, target, **{"all_rows": False, **options})
+    if not result.match:
+        raise AssertionError(str(result))
+    return result
+
+
+def _leniencies(options: Options, where: object, sides: Sequence[Side]) -> Iterator[str]:
+    if options.ignore:
+        yield f"ignoring {', '.join(options.ignore)}"
+    for name, amount in options.tolerance.items():
+        yield f"{'numbers' if name == EVERY_NUMBER else name} within {amount}"
+    if options.trim:
+        yield "text trimmed"
+    if options.ignore_case:
+        yield "any letter case"
+    for rows, condition in zip(
+        ("rows", "source rows", "target rows"),
+        (where, *(side.where for side in sides)),
+        strict=True,
+    ):
+        if condition is not None:
+            yield scrub(f"{rows} where {condition}")

@@ -1,0 +1,62 @@
+"""`where`: which rows of a side take part."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import polars as pl
+
+from forebay.errors import UsageError
+from forebay.kernel.compare_columns import Read
+from forebay.kernel.compare_reading import BROKEN, leftover
+from forebay.kernel.dtypes import polars_type
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    condition: str | pl.Expr
+    cells: dict[str, str]
+    """The cell for each name that the condition uses."""
+
+    def admits(self, rows: pl.DataFrame) -> pl.Series:
+        """A row that cannot be judged stays in, so that it is reported as corrupt."""
+        named = [rows[cell].alias(name) for name, cell in self.cells.items()]
+        frame = pl.DataFrame(named or [pl.repeat(0, rows.height, eager=True)])
+        with _explained(self.condition):
+            if isinstance(self.condition, str):
+                frame = frame.sql(f'select *, ({self.condition}\n) as " admitted" from self')
+            else:
+                frame = frame.with_columns(self.condition.alias(" admitted"))
+        admitted = frame[" admitted"]
+        if admitted.dtype != pl.Boolean:
+            raise UsageError(
+                f"--where: expected a condition, but {self.condition} is not true or false."
+            )
+        for doubt in (BROKEN, *map(leftover, self.cells.values())):
+            if doubt in rows:
+                admitted |= rows[doubt].is_not_null()
+        return admitted.fill_null(False)
+
+
+def row_filter(condition: str | pl.Expr, find: Callable[[str], Read]) -> RowFilter:
+    """Tries the condition on no rows, so that a wrong one fails before any are read."""
+    with _explained(condition):
+        names = (
+            pl.sql_expr(condition) if isinstance(condition, str) else condition
+        ).meta.root_names()
+    reads = {name: find(name) for name in names}
+    made = RowFilter(condition, {name: read.cell for name, read in reads.items()})
+    made.admits(pl.DataFrame(schema={read.cell: polars_type(read.type) for read in reads.values()}))
+    return made
+
+
+@contextmanager
+def _explained(condition: str | pl.Expr) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise UsageError(
+            f"--where: cannot use {condition}: {str(error).splitlines()[0]}\n"
+            "Expected SQL such as: amount > 0 and \"Order Date\" >= '2026-01-01'. "
+            "A column that is text on both sides needs --type to count as a number."
+        ) from error

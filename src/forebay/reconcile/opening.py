@@ -1,0 +1,180 @@
+"""Tells what kind of side a user named, and opens it."""
+
+import os
+import re
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from forebay.definition.address import Address
+from forebay.definition.contract import ContractHome
+from forebay.definition.database import VENDORS, DatabaseSource
+from forebay.definition.feed import Definition, Feed
+from forebay.definition.format import Format
+from forebay.definition.model import nearest
+from forebay.definition.secrets import conceal_passwords, scrub
+from forebay.definition.source import FileSource
+from forebay.engines.engine import Engine
+from forebay.errors import UsageError
+from forebay.reconcile.files import open_files
+from forebay.reconcile.frames import open_frame
+from forebay.reconcile.options import validated
+from forebay.reconcile.side import OpenSide, Side
+from forebay.sources.files.listing import Listing
+from forebay.sources.locating import local_files
+from forebay.stores.opening import open_store
+
+FEED = "feed:"
+_DATABASE = re.compile(rf"(?:{'|'.join(VENDORS)})(?:\+\w+)?://")
+
+
+@dataclass
+class Setting:
+    """Where relative paths start, and the project, which is read only if something needs it."""
+
+    folder: Path = field(default_factory=Path.cwd)
+    project: str | os.PathLike[str] | Definition | None = None
+    params: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def has_project(self) -> bool:
+        return self.project is not None or (self.folder / "forebay.yaml").is_file()
+
+    @cached_property
+    def definition(self) -> Definition:
+        if isinstance(self.project, Definition):
+            return self.project
+        from forebay.definition.loader import load_definition
+        from forebay.sources.databases.querying import query_rows
+
+        path = self.folder / (self.project or "")
+        return load_definition(
+            path / "forebay.yaml" if path.is_dir() else path, self.params, query_rows
+        )
+
+    def feed(self, name: str) -> Feed:
+        if name not in self.definition.feeds:
+            raise UsageError(
+                f"The project has no feed '{name}'.{nearest(name, self.definition.feeds)}"
+            )
+        return self.definition.feeds[name]
+
+    def contract(self, text: str) -> Feed:
+        """A feed's contract and format, or those of a schema document."""
+        from forebay.pipeline.contracts import resolve_contract
+
+        if name := self.feed_named(text):
+            self.feed(name)
+            return resolve_contract(name, self.definition)
+        feed = Feed.model_validate({"source": ".", "contract": {"file": text}})
+        name = Path(text).stem
+        return resolve_contract(name, Definition(self.folder, FileSource(path="."), {name: feed}))
+
+    def feed_named(self, text: str) -> str | None:
+        """A bare name that is both a feed and a path is refused: either could be meant."""
+        if text.startswith(FEED):
+            return text.removeprefix(FEED)
+        if re.search(r"[/\\*]", text) or not self.has_project:
+            return None
+        if (self.folder / text).is_file() or text not in self.definition.feeds:
+            return None
+        if (self.folder / text).exists():
+            raise UsageError(
+                f"'{text}' is both a feed and a folder. Write {FEED}{text} or ./{text}"
+            )
+        return text
+
+
+@dataclass(frozen=True)
+class Opener:
+    setting: Setting
+    engine: Engine
+    scratch: Path
+    contract: Feed | None
+
+    def open(self, side: Side, word: str) -> OpenSide:
+        """`word` is "source" or "target"."""
+        stated = validated(Format, side.format, f"--{word}-format")
+        if not isinstance(side.data, str | os.PathLike):
+            _takes_only(side, word, "a frame")
+            return open_frame(side.data, stated, self.engine, self.scratch)
+        text = conceal_passwords(os.fspath(side.data))
+        if _DATABASE.match(text):
+            _takes_only(side, word, "a database", "table", "query")
+            return self._database(text, side, word, stated)
+        feed = self.setting.feed_named(text) if isinstance(side.data, str) else None
+        if feed is not None or self._is_table(text):
+            from forebay.reconcile import tables
+
+            _takes_only(side, word, "a Delta table", "version", "as_of")
+            if feed is None:
+                opened = tables.open_table(
+                    open_store(text, self.setting.folder), scrub(text), side, word, self.engine
+                )
+            else:
+                self.setting.feed(feed)
+                opened = tables.open_feed(feed, self.setting.definition, side, word, self.engine)
+            return replace(opened, format=stated)
+        _takes_only(side, word, "a file")
+        return self._files(
+            text, word, self.contract.format.under(stated) if self.contract else stated
+        )
+
+    def _is_table(self, text: str) -> bool:
+        if not text:
+            raise UsageError("A side's name is empty.")
+        if "*" in text or "{date" in text or text.lower().startswith("sftp://"):
+            return False
+        if "://" not in text:
+            return (Address.parse(text).local(self.setting.folder) / "_delta_log").is_dir()
+        return any(open_store(text, self.setting.folder).list("_delta_log"))
+
+    def _files(self, text: str, word: str, format: Format) -> OpenSide:
+        with Listing(text, self.setting.folder, {}) as listing:
+            found = listing.files()
+            paths = local_files(listing, found, self.scratch)
+        if not found:
+            known = (
+                self.setting.definition.feeds
+                if self.setting.has_project and "/" not in text
+                else {}
+            )
+            raise UsageError(
+                scrub(
+                    f"The {word} '{text}' is no file, table or feed, and matches no file."
+                    f"{nearest(text, known)}"
+                )
+            )
+        columns = (self.contract and self.contract.columns) or {}
+        expected = [one for name, column in columns.items() for one in (name, *column.aliases)]
+        files = [(file.name, path) for file, path in zip(found, paths, strict=True)]
+        opened = open_files(scrub(text), files, format, expected, self.engine, self.scratch)
+        if opened.headed or not columns:
+            return opened
+        named = [replace(one, name=name) for one, name in zip(opened.fields, columns, strict=False)]
+        return replace(opened, fields=[*named, *opened.fields[len(named) :]])
+
+    def _database(self, url: str, side: Side, word: str, format: Format) -> OpenSide:
+        from forebay.sources.databases.querying import extract_to_parquet
+
+        if (not (side.table or "").strip() and not (side.query or "").strip()) or (
+            side.table and side.query
+        ):
+            raise UsageError(
+                f"The {word} is a database, so give either --{word}-table or --{word}-query."
+            )
+        source = DatabaseSource(database=url, table=side.table or None, query=side.query or None)
+        path = self.scratch / f"{uuid.uuid4().hex}.parquet"
+        extract_to_parquet(source, self.setting.params, self.setting.folder, path)
+        label = scrub(f"{side.table or 'a query'} in {url.partition('?')[0]}")
+        return open_files(label, [(path.name, path)], format, (), self.engine, self.scratch)
+
+
+def _takes_only(side: Side, word: str, kind: str, *options: str) -> None:
+    for option in ("table", "query", "version", "as_of"):
+        if getattr(side, option) is not None and option not in options:
+            raise UsageError(
+                f"--{word}-{option.replace('_', '-')} does not apply, since the {word} is {kind}."
+            )

@@ -1,0 +1,153 @@
+"""A comparison in a screenful of text."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from forebay.definition.contract import NUMBER
+from forebay.definition.secrets import scrub
+from forebay.kernel.spelling import spell
+from forebay.reconcile.result import Comparison
+
+_ROWS, _COLUMNS, _CHANGES_OF_A_COLUMN, _CHANGED_COLUMNS = 5, 8, 3, 15
+_WIDEST_CELL = 32
+
+
+def summarize(result: Comparison) -> str:
+    lines = [
+        headline(result),
+        "",
+        *_table(_settings(result)),
+        "",
+        *_table(counts(result), numbers=True),
+    ]
+    for title, table in _sections(result):
+        lines += ["", title, *_table(table)]
+    lines += [line for hint in hints(result) for line in ("", printable(hint))]
+    return "\n".join(lines)
+
+
+def headline(result: Comparison) -> str:
+    if result.match:
+        return f"MATCH: {result.equal:,} {'row is' if result.equal == 1 else 'rows are'} equal"
+    return f"DIFFERENT: {', '.join(result.faults())}"
+
+
+def counts(result: Comparison) -> list[list[str]]:
+    source, target = result.source, result.target
+    rows = {
+        "rows": (source.rows, target.rows),
+        "equal": (result.equal, result.equal),
+        "changed": (result.changed, result.changed),
+        "only here": (result.only_in_source, result.only_in_target),
+        "duplicates": (source.duplicates, target.duplicates),
+        "corrupt": (source.corrupt, target.corrupt),
+        "columns": (source.columns, target.columns),
+    }
+    return [
+        ["", "source", "target"],
+        *([name, f"{one:,}", f"{other:,}"] for name, (one, other) in rows.items()),
+    ]
+
+
+def row_lists(result: Comparison) -> list[tuple[str, str, int]]:
+    """The name, title and number of rows of each list that has any, but for the changed cells."""
+    lists = [
+        ("corrupt", "Corrupt rows", result.source.corrupt + result.target.corrupt),
+        ("only_in_source", "Only in the source", result.only_in_source),
+        ("only_in_target", "Only in the target", result.only_in_target),
+        ("duplicates_source", "Duplicates in the source", result.source.duplicates),
+        ("duplicates_target", "Duplicates in the target", result.target.duplicates),
+    ]
+    return [one for one in lists if one[2]]
+
+
+def hints(result: Comparison) -> Iterator[str]:
+    if not result.key and result.only_in_source and result.only_in_target:
+        yield "With --key, rows are paired and the changed cells are named."
+    if result.columns_only_in_source and result.columns_only_in_target:
+        yield "If a column has another name in the target, use --rename SOURCE=TARGET."
+    changes = result.differences.examples("changed")
+    for column, *both in changes.select("column", "source", "target").iter_rows():
+        if (
+            all(re.match(NUMBER, text or "") for text in both)
+            and column in result.text_columns
+            and float(both[0]) == float(both[1])
+        ):
+            yield f"'{column}' was compared as text. To compare it as a number, give it a --type."
+            return
+
+
+def text_rows(rows: pl.DataFrame) -> list[tuple[str | None, ...]]:
+    return list(zip(*(spell(column).to_list() for column in rows), strict=True))
+
+
+def printable(text: str) -> str:
+    """A value must not move the cursor or colour the terminal."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+
+
+def _settings(result: Comparison) -> list[list[str]]:
+    rows = [["source", result.source.name], ["target", result.target.name]]
+    rows.append(["key", ", ".join(result.key) or "none: whole rows are compared"])
+    return rows + [["with", "; ".join(result.leniencies)]] * bool(result.leniencies)
+
+
+def _sections(result: Comparison) -> Iterator[tuple[str, list[list[str]]]]:
+    for side, names in (
+        ("source", result.columns_only_in_source),
+        ("target", result.columns_only_in_target),
+    ):
+        if names:
+            yield f"Columns only in the {side}", [[", ".join(names)]]
+    if result.changed:
+        most = sorted(result.changed_by_column.items(), key=lambda one: -one[1])
+        rows = [[name, f"{count:,}"] for name, count in most[:_CHANGED_COLUMNS]]
+        rest = len(most) - len(rows)
+        yield "Changed cells by column", rows + [[f"and {rest:,} more", ""]] * bool(rest)
+        changes = result.differences.examples("changed")
+        early = changes.select(
+            pl.int_range(pl.len()).over("column") < _CHANGES_OF_A_COLUMN
+        ).to_series()
+        yield _sample(
+            "Changed cells",
+            changes.filter(early).head(2 * _ROWS),
+            sum(result.changed_by_column.values()),
+        )
+    for name, title, total in row_lists(result):
+        examples = result.differences.examples(name).head(_ROWS)
+        yield _sample(title, examples if name == "corrupt" else examples[:, :_COLUMNS], total)
+
+
+def _sample(title: str, rows: pl.DataFrame, total: int) -> tuple[str, list[list[str]]]:
+    """A reason is a sentence of ours, and is shown whole."""
+    cells = [
+        [
+            str(text) if name == "reason" == rows.columns[-1] else _cell(text)
+            for name, text in zip(rows.columns, row, strict=True)
+        ]
+        for row in text_rows(rows)
+    ]
+    share = f" ({rows.height} of {total:,})" if total > rows.height else ""
+    return title + share, [rows.columns, *cells]
+
+
+def _cell(text: str | None) -> str:
+    if text is None:
+        return "(null)"
+    text = scrub(text)
+    text = text if text and text == text.strip() else f'"{text}"'
+    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
+
+
+def _table(rows: Sequence[Sequence[str]], numbers: bool = False) -> list[str]:
+    shown = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    return [
+        "".join(
+            "  " + (text.rjust(width) if numbers and place else text.ljust(width))
+            for place, (text, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in shown
+    ]

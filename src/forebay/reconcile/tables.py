@@ -1,0 +1,150 @@
+"""A Delta table or a feed as a side. A history table gives the rows of one instant."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+
+import polars as pl
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+
+from forebay.definition import feed as own
+from forebay.definition.feed import Definition, HistoryColumns
+from forebay.definition.secrets import scrub
+from forebay.engines.engine import Engine
+from forebay.errors import SystemFault, UsageError
+from forebay.kernel.compare_columns import Field
+from forebay.kernel.compare_reading import LINE, ORIGIN
+from forebay.kernel.dtypes import storable, type_name
+from forebay.lake.slices import Slice, TableColumns, cut_table, may_last_until
+from forebay.lake.table import Snapshot, Table, TableFile
+from forebay.reconcile.side import OpenSide, Side
+from forebay.stores.opening import open_store
+from forebay.stores.store import Store
+
+_LAST_DAY = datetime(9999, 12, 31, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class _Moment:
+    """Which of a table's rows count."""
+
+    history: HistoryColumns | None
+    as_of: datetime | None
+
+    def may_hold(self, file: TableFile) -> bool:
+        if self.history is None:
+            return self.as_of is None or file.may_overlap(own.DATE, None, self.as_of)
+        begun = self.as_of is None or file.may_overlap(self.history.valid_from, None, self.as_of)
+        return begun and may_last_until(file, self.history.valid_to, self.as_of or _LAST_DAY)
+
+    def holds(self, rows: pl.DataFrame) -> pl.Series | None:
+        if self.history is None:
+            return None if self.as_of is None else rows[own.DATE] <= self.as_of
+        current = rows[self.history.is_current]
+        if self.as_of is None:
+            return current
+        return (rows[self.history.valid_from] <= self.as_of) & (
+            current | (rows[self.history.valid_to] > self.as_of)
+        )
+
+
+@dataclass(frozen=True)
+class _TablePiece:
+    columns: TableColumns
+    slices: tuple[Slice, ...]
+    moment: _Moment
+    ours: bool
+
+    def read(self) -> pl.DataFrame:
+        return pl.concat(map(self._read, self.slices))
+
+    def _read(self, part: Slice) -> pl.DataFrame:
+        """A feed's rows are found by the delivery and the line that they came from."""
+        numbers, rows = self.columns.read(part)
+        files = pl.repeat(part.path, rows.height, eager=True)
+        origin, line = (rows[own.DELIVERY], rows[own.LINE]) if self.ours else (files, numbers)
+        cells = [column.alias(str(place)) for place, column in enumerate(rows)]
+        frame = pl.DataFrame([line.alias(LINE), origin.alias(ORIGIN), *cells])
+        wanted = self.moment.holds(rows)
+        return frame if wanted is None else frame.filter(wanted)
+
+
+def open_feed(name: str, definition: Definition, side: Side, word: str, engine: Engine) -> OpenSide:
+    feed = definition.feeds[name]
+    table = Table(open_store(definition.lake, definition.folder, definition.connections), name)
+    if not any(table.store.list(f"{table.folder}/_delta_log")):
+        raise UsageError(f"The feed '{name}' has no table yet. Run `forebay run {name}`.")
+    if side.as_of is not None and feed.mode not in ("history", "append"):
+        raise UsageError(
+            f"--{word}-as-of needs a feed that keeps its past (`history` or `append`), "
+            f"and '{name}' is `{feed.mode}`."
+        )
+    opened = open_table(
+        table.store, f"feed {name}", side, word, engine, f"{table.folder}/", feed.history_columns
+    )
+    return replace(opened, contract=feed.columns or {}, own_columns=feed.own_columns)
+
+
+def open_table(
+    store: Store,
+    label: str,
+    side: Side,
+    word: str,
+    engine: Engine,
+    folder: str = "",
+    names: HistoryColumns | None = None,
+) -> OpenSide:
+    snapshot = _snapshot(store, folder, label, side.version, word)
+    columns = TableColumns.of(snapshot)
+    schema = storable(columns.schema.to_frame()).schema
+    ours = schema.get(own.DELIVERY) == pl.String and schema.get(own.LINE) == pl.Int64
+    names = names or HistoryColumns()
+    historic = ours and {names.valid_from, names.valid_to, names.is_current} <= set(schema)
+    moment = _Moment(names if historic else None, _instant(side.as_of, word))
+    if moment.as_of and not (historic or (ours and own.DATE in schema)):
+        raise UsageError(
+            f"--{word}-as-of needs a table that keeps its past, and {label} does not. "
+            f"For an earlier commit, use --{word}-version."
+        )
+    packs = cut_table(
+        snapshot, store, folder, list(filter(moment.may_hold, snapshot.files)), engine.split_size
+    )
+    version = [] if side.version is None else [f"version {side.version}"]
+    when = [f"as of {side.as_of}"] if moment.as_of else ["current rows"] * historic
+    return OpenSide(
+        ", ".join([label, *version, *when]),
+        [Field(name, type_name(dtype), True) for name, dtype in schema.items()],
+        [_TablePiece(columns, tuple(pack), moment, ours) for pack in packs],
+        origin=own.DELIVERY if ours else "_file",
+    )
+
+
+def _snapshot(store: Store, folder: str, label: str, version: int | None, word: str) -> Snapshot:
+    url, options = store.url(folder.rstrip("/")), store.options()
+    try:
+        table = DeltaTable(url, storage_options=options)
+    except DeltaError as error:
+        raise SystemFault(scrub(f"The Delta log of {label} cannot be read: {error}")) from error
+    if version is not None:
+        problem = (
+            f"--{word}-version: {label} has no version {version}. Its newest is {table.version()}."
+        )
+        if not 0 <= version <= table.version():
+            raise UsageError(problem)
+        try:
+            table.load_as_version(version)
+        except DeltaError as error:
+            raise UsageError(f"{problem} Its log no longer reaches back so far.") from error
+    return Snapshot(table)
+
+
+def _instant(when: str | date | None, word: str) -> datetime | None:
+    if when is None:
+        return None
+    try:
+        found = datetime.fromisoformat(when if isinstance(when, str) else when.isoformat())
+    except ValueError:
+        raise UsageError(
+            f"--{word}-as-of: expected a date such as 2026-01-31, found '{when}'."
+        ) from None
+    return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)

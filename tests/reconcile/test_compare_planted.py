@@ -1,0 +1,154 @@
+"""Differences of every kind are planted at random, and a plain model gives their lines."""
+
+import random
+from collections import Counter, defaultdict
+from datetime import date
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+from forebay import compare
+
+SCHEMA = {
+    "k": pl.Int64,
+    "part": pl.String,
+    "amount": pl.Decimal(9, 2),
+    "day": pl.Date,
+    "note": pl.String,
+}
+NAMES = list(SCHEMA)
+UNREADABLE = {"k": "k?", "amount": "1.005", "day": "0004-01-01"}
+
+
+def make_sides(rng, keys):
+    def row():
+        return {
+            "k": rng.choice([None, *range(keys)]),
+            "part": rng.choice([None, "p"]),
+            "amount": rng.choice([None, Decimal(rng.randrange(-2, 2)) / 4]),
+            "day": date(2024, 1, rng.randint(1, 2)),
+            "note": rng.choice([None, "two\nlines", 'a "quote", too']),
+        }
+
+    source = [row() for _ in range(150)]
+    target = []
+    for kept in source:
+        if rng.random() > 0.1:
+            changed = rng.sample(NAMES[2:], rng.choice([0, 0, 0, 1, 2]))
+            target += [kept | {name: row()[name] for name in changed}] * rng.choice([1] * 9 + [2])
+    target += [row() for _ in range(10)]
+    source += rng.sample(source, 10)
+    for at in rng.sample(range(len(source)), 8):
+        name = rng.choice(list(UNREADABLE))
+        source[at] = source[at] | {name: UNREADABLE[name]}
+    source += [None] * 3
+    rng.shuffle(source)
+    rng.shuffle(target)
+    return source, target
+
+
+def write_text(rows, path):
+    """Gives the line on which each row starts. None is a broken row."""
+    text, lines = ",".join(NAMES) + "\n", []
+    for row in rows:
+        lines.append(text.count("\n") + 1)
+        cells = ["1", "short"] if row is None else row.values()
+        text += (
+            ",".join(
+                "" if cell is None else '"{}"'.format(str(cell).replace('"', '""'))
+                for cell in cells
+            )
+            + "\n"
+        )
+    path.write_text(text)
+    return lines
+
+
+def model(source, target, key):
+    """Each side is a dict from line to row."""
+    found = defaultdict(list)
+    left_over = []
+    for word, rows, others in (("source", source, target), ("target", target, source)):
+        seen, equals, rest = (
+            set(),
+            Counter(tuple(row.values()) for row in others.values()),
+            defaultdict(list),
+        )
+        for line, row in rows.items():
+            identity = tuple(row[name] for name in key or NAMES)
+            if identity in seen:
+                found[f"duplicates_{word}"].append(line)
+            seen.add(identity)
+            equals[tuple(row.values())] -= 1
+            if equals[tuple(row.values())] < 0:
+                rest[identity].append(line)
+        left_over.append(rest)
+    for identity in left_over[0].keys() | left_over[1].keys():
+        ours, theirs = left_over[0][identity], left_over[1][identity]
+        found["only_in_source"] += ours[len(theirs) :]
+        found["only_in_target"] += theirs[len(ours) :]
+        for one, other in zip(ours, theirs, strict=False):
+            found["changed"] += [
+                (one, other, name) for name in NAMES if source[one][name] != target[other][name]
+            ]
+    return found
+
+
+@pytest.mark.parametrize("key", [["k", "part"], []])
+@pytest.mark.parametrize(
+    ("seed", "keys", "memory"),
+    [(1, 5000, None), (2, 60, None), (3, 5000, "60KB"), (4, 60, "60KB"), (5, 1, "20KB")],
+)
+def test_exactly_the_planted_differences_are_found(tmp_path, seed, keys, memory, key):
+    source, target = make_sides(random.Random(seed), keys)
+    by_line = dict(zip(write_text(source, tmp_path / "source.csv"), source, strict=True))
+    pl.DataFrame(target, SCHEMA).write_parquet(tmp_path / "target.parquet", row_group_size=40)
+    whole = {line: row for line, row in by_line.items() if row}
+    expected = model(whole, dict(enumerate(target, 1)), key)
+
+    result = compare(tmp_path / "source.csv", tmp_path / "target.parquet", key=key, memory=memory)
+
+    for name in ("only_in_source", "only_in_target", "duplicates_source", "duplicates_target"):
+        assert getattr(result.differences, name).collect()["_line"].to_list() == sorted(
+            expected[name]
+        ), name
+    changed = result.differences.changed.select("_source_line", "_target_line", "column").collect()
+    assert changed.rows() == sorted(expected["changed"], key=lambda one: one[0])
+    corrupt = [
+        (line, row and next(name for name in UNREADABLE if row[name] == UNREADABLE[name]))
+        for line, row in by_line.items()
+        if row is None or any(row[name] == text for name, text in UNREADABLE.items())
+    ]
+    assert result.differences.corrupt.select("_line", "column").collect().rows() == corrupt
+    changed_rows = len({line for line, _, _ in expected["changed"]})
+    assert result.to_json() == {
+        "match": False,
+        "source": {
+            "rows": len(source),
+            "columns": 5,
+            "duplicates": len(expected["duplicates_source"]),
+            "corrupt": 11,
+        },
+        "target": {
+            "rows": len(target),
+            "columns": 5,
+            "duplicates": len(expected["duplicates_target"]),
+            "corrupt": 0,
+        },
+        "columns_only_in_source": [],
+        "columns_only_in_target": [],
+        "equal": len(whole) - changed_rows - len(expected["only_in_source"]),
+        "changed": changed_rows,
+        "only_in_source": len(expected["only_in_source"]),
+        "only_in_target": len(expected["only_in_target"]),
+        "changed_by_column": Counter(name for _, _, name in expected["changed"]),
+    }
+    brief = compare(tmp_path / "source.csv", tmp_path / "target.parquet", key=key, all_rows=False)
+    assert (brief.to_json(), str(brief)) == (result.to_json(), str(result))
+
+
+def test_lists_that_went_to_disk_outlive_their_result():
+    rows = pl.DataFrame({"id": range(2000)})
+    listed = compare(rows, rows.head(1), memory="500KB").differences.only_in_source
+    assert listed.collect()["id"].to_list() == list(range(1, 2000))

@@ -1,0 +1,190 @@
+"""Every kind of side."""
+
+import json
+import struct
+from datetime import date
+
+import polars as pl
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+from forebay import Side, UsageError, assert_same, compare
+
+ROWS = pl.DataFrame(
+    {"id": [1, 2, 3, 4], "region": ["a b/%", "a b/%", None, "c"], "day": [date(2024, 1, 31)] * 4}
+)
+Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
+
+
+def delete_by_vector(folder, positions):
+    """Commits an inline deletion vector for a table's one file, by the Delta protocol."""
+    log = sorted((folder / "_delta_log").glob("*.json"))
+    (add,) = [
+        action["add"]
+        for line in log[-1].read_text().splitlines()
+        if "add" in (action := json.loads(line))
+    ]
+    bitmap = struct.pack(
+        f"<IQIIIHHI{len(positions)}H",
+        1681511377,
+        1,
+        0,
+        12346,
+        1,
+        0,
+        len(positions) - 1,
+        16,
+        *positions,
+    )
+    words = struct.iter_unpack(">I", bitmap + bytes(-len(bitmap) % 4))
+    text = "".join(Z85[word // 85**power % 85] for (word,) in words for power in range(4, -1, -1))
+    vector = {
+        "storageType": "i",
+        "pathOrInlineDv": text,
+        "sizeInBytes": len(bitmap),
+        "cardinality": len(positions),
+    }
+    features = {"readerFeatures": ["deletionVectors"], "writerFeatures": ["deletionVectors"]}
+    actions = [
+        {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}},
+        {"remove": {"path": add["path"], "dataChange": True}},
+        {"add": {**add, "deletionVector": vector}},
+    ]
+    (folder / "_delta_log" / f"{len(log):020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+
+def test_frames_of_every_library():
+    for other in (ROWS.lazy(), ROWS.to_arrow(), ROWS.reverse().cast({"region": pl.Categorical})):
+        assert assert_same(ROWS, other, key="id").equal == 4
+    assert compare(ROWS, ROWS.clear()).only_in_source == 4
+    assert_same(ROWS.clear(), ROWS.clear())
+    with pytest.raises(UsageError, match="expected a path"):
+        compare(ROWS, 7)
+
+
+def test_other_formats_are_read_in_the_typed_sides_types(tmp_path):
+    ROWS.write_ndjson(tmp_path / "a.jsonl")
+    ROWS.write_json(tmp_path / "a.json")
+    ROWS.write_excel(tmp_path / "a.xlsx")
+    ROWS.write_csv(tmp_path / "a.txt", include_header=False, separator="|")
+    for name in ("a.jsonl", "a.json", "a.xlsx"):
+        assert assert_same(tmp_path / name, ROWS, key="id").equal == 4
+    assert (
+        assert_same(Side(tmp_path / "a.txt", format={"header": False}), ROWS, key="id").equal == 4
+    )
+    assert assert_same(tmp_path / "a.json", tmp_path / "a.jsonl").equal == 4
+
+
+def test_a_folder_joins_its_files_by_name_and_names_them(tmp_path):
+    (tmp_path / "a.csv").write_text("id,region,day\n1,a b/%,2024-01-31\n2,x,2024-01-31\n")
+    (tmp_path / "b.csv").write_text("DAY;ID\n2024-01-31;3\nbroken\n")
+    ROWS.tail(1).write_parquet(tmp_path / "c.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    result = compare(tmp_path, ROWS, key="id")
+    assert (result.equal, result.source.rows) == (3, 5)
+    assert result.differences.changed.collect().rows() == [
+        ("a.csv", 3, 2, 2, "region", "x", "a b/%")
+    ]
+    assert result.differences.corrupt.select("_file", "_line", "value").collect().rows() == [
+        ("b.csv", 3, "broken")
+    ]
+    assert compare(tmp_path / "*.csv", ROWS, key="id").only_in_target == 1
+
+
+@pytest.mark.parametrize("mapping", [None, {"delta.columnMapping.mode": "name"}])
+def test_a_partitioned_delta_table_and_its_versions(tmp_path, mapping):
+    write_deltalake(tmp_path, ROWS, partition_by=["region", "day"], configuration=mapping)
+    write_deltalake(tmp_path, ROWS.head(1), mode="append")
+    assert assert_same(ROWS, Side(tmp_path, version=0), key="id").equal == 4
+    assert compare(ROWS, tmp_path, key="id").target.duplicates == 1
+    with pytest.raises(UsageError, match=r"no version 5\. Its newest is 1"):
+        compare(ROWS, Side(tmp_path, version=5))
+
+
+def test_older_delta_files_lack_newer_columns(tmp_path):
+    write_deltalake(tmp_path, ROWS.drop("day"))
+    write_deltalake(tmp_path, ROWS, mode="append", schema_mode="merge")
+    assert assert_same(tmp_path, pl.concat([ROWS.drop("day"), ROWS], how="diagonal")).equal == 8
+
+
+@pytest.mark.parametrize("memory", [None, "100KB"])
+def test_deletion_vectors_are_honoured(tmp_path, memory):
+    rows, folder = pl.DataFrame({"id": range(1000), "p": "x y%"}), tmp_path / "a table"
+    write_deltalake(folder, rows, partition_by=["p"])
+    delete_by_vector(folder, [1, 600, 601])
+    assert DeltaTable(folder).deletion_vectors().read_all().num_rows == 1
+    result = compare(rows.filter(pl.col("id") != 999), folder, key="id", memory=memory)
+    assert result.differences.only_in_source.collect()["id"].to_list() == [1, 600, 601]
+    assert result.differences.only_in_target.select("_line", "id").collect().rows() == [(1000, 999)]
+
+
+@pytest.mark.parametrize("end_of_time", [False, True])
+def test_a_feeds_current_and_past_rows(site, end_of_time):
+    columns = {
+        "id": "integer",
+        "day": {"type": "date", "formats": ["%d/%m/%Y"], "aliases": ["when"]},
+    }
+    site.define(
+        source="inbox/{date}.csv",
+        mode="history",
+        key=["id"],
+        columns=columns,
+        end_of_time=end_of_time,
+    )
+    first = site.deliver("2026-01-01.csv", "id,day\n1,03/04/2024\n2,03/04/2024\n")
+    second = site.deliver("2026-01-02.csv", "id,when\n1,04/04/2024\n3,03/04/2024\n")
+    with pytest.raises(UsageError, match="no table yet"):
+        compare(second, "t", folder=site.folder)
+    site.run()
+    assert assert_same(second, "t", folder=site.folder).target.columns == 2
+    assert_same(first, Side("feed:t", as_of="2026-01-01T23:59"), project=site.project)
+    assert_same(first, Side(site.lake / "tables/t", as_of=date(2026, 1, 1)), formats="%d/%m/%Y")
+    result = compare(first, site.lake / "tables/t", key="id", formats="%d/%m/%Y")
+    assert result.differences.only_in_target.collect().rows() == [
+        (site.deliveries()[1]["id"], 3, 3, date(2024, 4, 3))
+    ]
+    assert compare(first, Side("t", as_of="2025-01-01"), folder=site.folder).target.rows == 0
+
+
+def test_text_takes_its_types_from_a_feed_or_a_schema_document(site):
+    site.define(source="inbox/*.csv", columns={"id": "integer", "amount": "decimal(9,2)"})
+    one, other = (
+        site.deliver("a.csv", "id,amount\n1,1.5\n"),
+        site.deliver("b.csv", "id,amount\n01,1.50\n"),
+    )
+    (site.folder / "shape.json").write_text(
+        '[{"name": "id", "type": "Int64"}, {"name": "amount", "type": "Double"}]'
+    )
+    assert not compare(one, other).match
+    assert_same(one, other, contract="t", folder=site.folder)
+    assert_same(one, other, contract=site.folder / "shape.json")
+
+
+def test_database_tables_and_queries(database):
+    database.sql(
+        "create table people (id integer, region varchar(9))",
+        "insert into people values (1, 'a b/%'), (3, null)",
+    )
+    rows = ROWS.drop("day")
+    result = compare(rows, Side(database.url, table="people"), key="id")
+    assert (result.equal, result.only_in_source) == (2, 2)
+    query = Side(database.url, query="select * from people where region = :region")
+    assert assert_same(rows.head(1), query, params={"region": "a b/%"}).equal == 1
+    with pytest.raises(UsageError, match="--target-table or --target-query"):
+        compare(rows, database.url)
+
+
+@pytest.mark.parametrize(
+    ("side", "message"),
+    [
+        (Side("nothing.csv"), "is no file, table or feed"),
+        (Side("a.csv", version=1), "--source-version does not apply"),
+        (Side("a.csv", format={"seperator": ";"}), "Did you mean 'separator'"),
+        (Side("a.csv"), r"(?s)Cannot read a.csv.*encoding"),
+        (Side("feed:t"), "no project file"),
+    ],
+)
+def test_a_side_that_cannot_be_read_is_explained(tmp_path, side, message):
+    (tmp_path / "a.csv").write_bytes(b"id\nGr\xfc\xdfe\n")
+    with pytest.raises(UsageError, match=message):
+        compare(side, ROWS, folder=tmp_path)
