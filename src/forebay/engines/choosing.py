@@ -8,6 +8,8 @@ from forebay.engines.embedded import EmbeddedEngine
 from forebay.engines.engine import Engine
 from forebay.engines.memory import memory_budget
 from forebay.engines.scratch import scratch_folder
+from forebay.engines.spark_address import spark_address
+from forebay.errors import needs_extra
 from forebay.progress import Progress, silent
 from forebay.stores.store import Store
 
@@ -21,9 +23,19 @@ def open_engine(
     scratch: Path | None = None,
     lake: Store | None = None,
 ) -> Iterator[tuple[Engine, Path]]:
-    """The engine, and a local scratch folder that lives at least as long."""
-    with (
-        nullcontext(scratch) if scratch else scratch_folder() as folder,
-        closing(EmbeddedEngine(memory_budget(memory), folder, progress)) as opened,
-    ):
-        yield opened, folder
+    """The engine, and a local scratch folder that lives at least as long.
+
+    `lake` is where files go that tasks on other machines must read.
+    """
+    address, budget = spark_address(engine), memory_budget(memory)
+    with nullcontext(scratch) if scratch else scratch_folder() as folder:
+        opened: Engine
+        if address is None:
+            opened = EmbeddedEngine(budget, folder, progress)
+        else:
+            with needs_extra("spark"):
+                from forebay.engines.spark import SparkEngine
+                from forebay.engines.spark_session import session_at
+            opened = SparkEngine(session_at(address), budget, folder, lake, progress)
+        with closing(opened):
+            yield opened, folder

@@ -1,0 +1,45 @@
+"""Puts files where Spark's executors can reach them, for as long as a command lasts."""
+
+import uuid
+from pathlib import Path
+
+from forebay.stores.local import LocalStore
+from forebay.stores.store import Blob, Store
+
+WORK = ".work"
+
+
+class Staging:
+    def __init__(self, store: Store | None, scratch: Path) -> None:
+        """Without a store, the executors are taken to see this machine's files."""
+        self._store, self._scratch = store, scratch
+        self._folder = f"{WORK}/spark-{uuid.uuid4().hex}"
+        self._shared: dict[Path, Blob] = {}
+        self._waiting: list[tuple[str, Path]] = []
+        self._used = False
+
+    def share(self, path: Path) -> Blob:
+        """The file is there after `flush`."""
+        path = path.absolute()
+        root = self._store and self._store.local_path("")
+        if self._store is None or (root and path.is_relative_to(root.absolute())):
+            return Blob(LocalStore(path.parent), path.name)
+        if path not in self._shared:
+            self._shared[path] = self.new_place()
+            self._waiting.append((self._shared[path].key, path))
+        return self._shared[path]
+
+    def new_place(self) -> Blob:
+        """An unused key. It may also serve as the start of other keys."""
+        self._used = True
+        return Blob(self._store or LocalStore(self._scratch), f"{self._folder}/{uuid.uuid4().hex}")
+
+    def flush(self) -> None:
+        """Uploads side by side what `share` has promised."""
+        if self._store and self._waiting:
+            self._store.upload(self._waiting)
+            self._waiting = []
+
+    def close(self) -> None:
+        if self._store and self._used:
+            self._store.delete([item.key for item in self._store.list(self._folder)])
