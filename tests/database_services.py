@@ -146,3 +146,9 @@ def sqlite(tmp_path):
 @pytest.fixture(params=["sqlite", "postgres", "mariadb"])
 def database(request):
     return request.getfixturevalue(request.param)
+
+
+def refusal(result):
+    """The message of a run whose one feed stopped with exit code 2."""
+    assert result.exit_code == 2, result.to_json()
+    return result.to_json()["feeds"][0]["error"]

@@ -4,6 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from database_services import refusal
 
 from forebay.errors import UsageError
 
@@ -151,5 +152,25 @@ def test_a_cursor_that_would_delete_rows_or_names_no_column_is_refused(site, sql
     sqlite.sql("CREATE TABLE t (id int)")
     with pytest.raises(UsageError, match="cursor"):
         follow(site, sqlite, mode="history", key=["id"]).run()
-    with pytest.raises(UsageError, match="cursor 'at' is not a column"):
-        follow(site, sqlite).run()
+    assert "cursor 'at' is not a column" in refusal(follow(site, sqlite).run())
+
+
+def test_refreshing_a_date_corrects_that_dates_extract(site, sqlite):
+    sqlite.sql("CREATE TABLE t (id int, v text, at int)", "INSERT INTO t VALUES (1, 'a', 1)")
+    follow(site, sqlite, mode="history", snapshot="changes", key=["id"]).run(date="2026-01-01")
+    sqlite.sql("INSERT INTO t VALUES (2, 'wrong', 2)")
+    site.run(date="2026-01-02")
+    site.run(date="2026-01-02", refresh=True)
+    assert len(site.deliveries()) == 2
+    sqlite.sql("UPDATE t SET v = 'right' WHERE id = 2")
+    site.run(date="2026-01-02")
+    assert site.rows("id", "v") == [(1, "a"), (2, "wrong")]
+    site.run(date="2026-01-02", refresh=True)
+    site.run(date="2026-01-03")
+    assert site.rows("id", "v") == [(1, "a"), (2, "right")]
+    assert [status for _, status in site.statuses()] == ["loaded", "superseded", "loaded"]
+
+
+def test_a_cursor_and_a_date_are_refused_together(site, sqlite):
+    site.define(source={"database": sqlite.url, "query": "SELECT :date AS at", "cursor": "at"})
+    assert "cursor and :date" in refusal(site.run())

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
-from database_services import PASSWORD
+from database_services import PASSWORD, refusal
 
 from forebay.errors import UsageError
 
@@ -64,14 +64,12 @@ def test_a_table_has_only_todays_rows(site, orders):
     assert [(one["name"], one["date"]) for one in site.deliveries()] == [
         ("orders.parquet", "2026-01-03T00:00:00Z")
     ]
-    with pytest.raises(UsageError, match="only today's rows"):
-        site.run(date="2026-01-02")
+    assert "only today's rows" in refusal(site.run(date="2026-01-02"))
 
     orders.sql("UPDATE orders SET region = 'uk' WHERE id = 3")
     site.run(date="2026-01-04")
     assert site.run(date="2026-01-03").exit_code == 0
-    with pytest.raises(UsageError, match="only today's rows"):
-        site.run(date="2026-01-03", refresh=True)
+    assert "only today's rows" in refusal(site.run(date="2026-01-03", refresh=True))
     assert site.rows("id", "region", "_valid_from")[2:] == [(3, "uk", day(4)), (3, "us", day(3))]
 
 
@@ -122,12 +120,18 @@ def test_a_column_that_was_loaded_as_text_stays_text(site, mariadb):
         ({"database": "sqlite:///a.db"}, "either 'table' or 'query'"),
         ({"database": "sqlite:///a.db", "table": "a", "query": "b"}, "it has both"),
         ({"database": "mongodb://h/d", "table": "a"}, "starts with postgresql"),
-        (
-            {"database": "sqlite:///a.db", "query": "SELECT :date", "cursor": "a"},
-            "cursor and :date",
-        ),
     ],
 )
 def test_a_wrong_source_is_refused(site, source, message):
     with pytest.raises(UsageError, match=message):
         site.define(source=source).run()
+
+
+def test_a_whole_table_is_appended_once_a_day(site, sqlite):
+    sqlite.sql("CREATE TABLE t (a int)", "INSERT INTO t VALUES (1)")
+    site.define(source={"database": sqlite.url, "table": "t"}).run()
+    sqlite.sql("INSERT INTO t VALUES (2)")
+    assert site.run().exit_code == 0
+    assert site.rows("a") == [(1,)]
+    site.run(refresh=True)
+    assert site.rows("a") == [(1,), (2,)]

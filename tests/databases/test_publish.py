@@ -1,6 +1,7 @@
 """Published tables stay equal to the lake's."""
 
 import json
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,9 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
+from database_services import refusal
 
-from forebay.errors import SystemFault, UsageError
+from forebay.errors import SystemFault
 from forebay.sources.databases.warehouse import Warehouse
 
 
@@ -45,7 +47,7 @@ def test_history_sends_only_the_rows_that_changed(site, postgres):
     rows = "".join(f"{n},same\n" for n in range(3, 50))
     site.deliver("2026-01-01.csv", f"id,v\n1,a\n2,a\n{rows}")
     site.run()
-    written = "SELECT id, xmin::text FROM copy"
+    written = "SELECT id, xmin::text || ctid::text FROM copy"
     before = set(postgres.sql(written))
     site.deliver("2026-01-03.csv", f"id,v\n1,b\n{rows}")
     site.run()
@@ -80,7 +82,8 @@ def check_exact_values(site, database):
         [[True, None]] * count,
     ]
     site.deliver("2026-01-01.parquet", pl.DataFrame(dict(zip(NAMES, values, strict=True))))
-    publishing(site, database).run()
+    result = publishing(site, database).run()
+    assert result.exit_code == 0, str(result.to_json())
     listed = ", ".join('"' + name.replace('"', '""') + '"' for name in NAMES)
     found = list(zip(*database.sql(f"SELECT {listed} FROM copy ORDER BY 1"), strict=True))
     assert (list(found[1]), list(found[4])) == (TEXTS, values[4])
@@ -119,8 +122,7 @@ def test_nan_is_kept_or_refused_but_never_null(site, database):
     site.deliver("2026-01-01.parquet", pl.DataFrame({"x": [float("nan")]}))
     publishing(site, database)
     if database.vendor == "mysql":
-        with pytest.raises(UsageError, match="'x' has a NaN"):
-            site.run()
+        assert "'x' has a NaN" in refusal(site.run())
     else:
         site.run()
         assert str(database.sql("SELECT x FROM copy")[0][0]).lower() == "nan"
@@ -143,22 +145,19 @@ def test_widened_and_rebuilt_columns(site, database):
 def test_a_strangers_table_is_replaced_only_when_told(site, database):
     database.sql("CREATE TABLE copy (precious int)", "INSERT INTO copy VALUES (7)")
     site.deliver("2026-01-01.csv", "id\n1\n")
-    with pytest.raises(UsageError, match=r"did not make it.*overwrite: true"):
-        publishing(site, database).run()
+    assert re.search(r"did not make it.*overwrite: true", refusal(publishing(site, database).run()))
     assert database.sql("SELECT * FROM copy") == [(7,)]
     publishing(site, database, {"overwrite": True}).run()
     assert_equal(site, database, "id")
 
     database.sql("DROP TABLE copy", "CREATE TABLE copy (id text)", "INSERT INTO copy VALUES ('7')")
-    with pytest.raises(UsageError, match="did not make it"):
-        publishing(site, database).run()
+    assert "did not make it" in refusal(publishing(site, database).run())
 
 
 def test_another_lake_may_not_take_the_table(site, sqlite):
     site.deliver("2026-01-01.csv", "id\n1\n")
     publishing(site, sqlite).run()
-    with pytest.raises(UsageError, match="another lake"):
-        publishing(site, sqlite, top={"lake": "other"}).run()
+    assert "another lake" in refusal(publishing(site, sqlite, top={"lake": "other"}).run())
 
 
 def test_it_heals_a_dropped_emptied_or_edited_table_and_a_new_lake(site, database):
@@ -202,9 +201,9 @@ def test_a_crash_shows_no_half_load_and_the_next_run_catches_up(
             raise SystemFault("the power failed")
         mark(self, feed, marker)
 
-    with monkeypatch.context() as patch, pytest.raises(SystemFault):
+    with monkeypatch.context() as patch:
         patch.setattr(Warehouse, "mark", die_before_the_last_marker)
-        site.run()
+        assert site.run().exit_code == 4
     if not first_load:
         assert database.sql("SELECT id FROM copy") == [("1",)]
     site.run()

@@ -3,11 +3,13 @@
 import socket
 import threading
 import time
+from ctypes.util import find_library
 from datetime import date
 
 import polars as pl
 import pytest
 from database_services import PASSWORD
+from services import missing
 
 from forebay.definition.database import DatabaseSource
 from forebay.errors import SystemFault, UsageError
@@ -107,7 +109,12 @@ def test_a_wrong_password_or_database_is_the_users_to_fix(request, ask, fixture)
 
 
 @pytest.mark.parametrize("vendor", ["postgresql", "mariadb", "oracle", "mssql"])
-def test_a_server_that_is_down_is_a_system_fault(tmp_path, vendor):
+def test_a_server_that_is_down_is_a_system_fault(tmp_path, monkeypatch, vendor):
+    if vendor == "mssql":
+        if not find_library("ltdl"):
+            missing("libltdl, which the SQL Server driver loads,")
+        # This driver tries again until its time is up.
+        monkeypatch.setattr("forebay.sources.databases.mssql.session.CONNECT_SECONDS", 1)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"{vendor}://loader:{PASSWORD}@127.0.0.1:{unused.getsockname()[1]}/d"

@@ -97,6 +97,11 @@ def test_a_urls_password_is_never_shown(password):
     assert password not in f"{source} {source!r} {address!r}"
 
 
+def test_an_at_sign_in_a_path_is_text():
+    address = Address.parse("sftp://host:2222/in@box/a.csv")
+    assert (address.user, address.host, address.path) == (None, "host", "/in@box/a.csv")
+
+
 def model_matches(pattern, parts):
     if not pattern or not parts:
         return not pattern and not parts

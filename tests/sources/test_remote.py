@@ -8,6 +8,8 @@ import socket
 import threading
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import asyncssh
 import pytest
@@ -348,3 +350,33 @@ def test_a_source_that_is_down_falls_back(site, sftp, monkeypatch):
     assert outcome(site)[0] == 4
     site.deliver("a.csv", "n\n1\n")
     assert outcome(site) == (0, None)
+
+
+def test_gcs_against_a_stand_in(site):
+    """No GCS server can be had. This one answers a listing and a read as its XML API does."""
+    listing = (
+        "<ListBucketResult><Contents><Key>in/a.csv</Key><Size>4</Size><ETag>1</ETag>"
+        "<LastModified>2026-01-01T00:00:00Z</LastModified></Contents></ListBucketResult>"
+    )
+
+    class Bucket(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = "n\n1\n" if unquote(self.path) == "/drop/in/a.csv" else listing
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Last-Modified", "Thu, 01 Jan 2026 00:00:00 GMT")
+            self.send_header("ETag", '"1"')
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Bucket) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        account = dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
+        account |= {"disable_oauth": True, "gcs_base_url": endpoint}
+        (site.folder / "account.json").write_text(json.dumps(account))
+        top = {"connections": {"c": {"endpoint": endpoint, "service_account": "account.json"}}}
+        site.define(top, source={"path": "gs://drop/in/*.csv", "connection": "c"})
+        assert outcome(site) == (0, None)
+        server.shutdown()
+    assert site.rows("n") == [("1",)]

@@ -54,6 +54,14 @@ def test_a_quarantined_date_fails_at_once_on_a_rerun(site):
     assert site.run(date=DAY).exit_code == site.run(date=DAY).exit_code == 1
 
 
+def test_a_wait_does_not_hide_an_impossible_date(site):
+    site.define(source="inbox/c_{date}.csv", wait=ONCE)
+    site.deliver("c_2026-02-30.csv", "n\n1\n")
+    code, error = outcome(site, date=DAY)
+    assert code == 3 and "c_2026-02-30.csv" in error
+    assert outcome(site) == (1, None)
+
+
 def test_min_size_means_at_least(site, caplog):
     site.define(source="inbox/*.csv", wait={**ONCE, "min_size": 5})
     site.deliver("a.csv", "n\n1\n")

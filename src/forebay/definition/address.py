@@ -18,10 +18,9 @@ _KINDS = {
     "gs": "gcs",
 }
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
-_SERVER = re.compile(
-    r"(?:(?P<user>[^:/]+)(?::(?P<password>.*?))?@)?"
-    r"(?P<host>\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?(?P<path>/.*)?",
-    re.DOTALL,
+_SERVER = (
+    r"(?s)(?:(?P<user>[^:/]+)(?::(?P<password>%s))?@)?"
+    r"(?P<host>\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?(?P<path>/.*)?"
 )
 _BUCKET = re.compile(r"(?P<host>[\w.-]+(?:@[\w.-]+)?)(?:/(?P<path>.*))?", re.DOTALL)
 
@@ -65,7 +64,8 @@ class Address:
 
     @classmethod
     def _on_server(cls, rest: str) -> "Address":
-        found = _SERVER.fullmatch(rest)
+        # A path may hold `@` and a password `/`; the second is likely only if the first fails.
+        found = re.fullmatch(_SERVER % "[^/]*", rest) or re.fullmatch(_SERVER % ".*?", rest)
         if found is None or int(found["port"] or 0) > 65535:
             raise ValueError(
                 "expected sftp://USER@HOST:PORT/PATH, where USER and PORT may be left out"

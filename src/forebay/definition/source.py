@@ -80,11 +80,11 @@ class Connection(Model):
 
     user: str | None = None
     """SFTP: the user, if the URL names none."""
-    password: Secret | None = Field(None, repr=False)
+    password: Secret | None = Field(default=None, repr=False)
     """SFTP: the user's password."""
-    private_key: str | None = Field(None, repr=False)
+    private_key: str | None = Field(default=None, repr=False)
     """SFTP: a private key's file, or the key itself."""
-    passphrase: Secret | None = Field(None, repr=False)
+    passphrase: Secret | None = Field(default=None, repr=False)
     """SFTP: what unlocks `private_key`."""
     known_hosts: str | None = None
     """SFTP: the file of trusted host keys, in place of `~/.ssh/known_hosts`."""
@@ -96,31 +96,31 @@ class Connection(Model):
     """Object stores: send no credentials, for public data."""
     region: str | None = None
     """S3: the bucket's region."""
-    access_key_id: str | None = Field(None, repr=False)
+    access_key_id: str | None = Field(default=None, repr=False)
     """S3: the access key's id."""
-    secret_access_key: Secret | None = Field(None, repr=False)
+    secret_access_key: Secret | None = Field(default=None, repr=False)
     """S3: the access key's secret."""
-    session_token: Secret | None = Field(None, repr=False)
+    session_token: Secret | None = Field(default=None, repr=False)
     """S3: the token of temporary credentials."""
     profile: str | None = None
     """S3: a profile of the AWS command line."""
     account_name: str | None = None
     """Azure: the storage account, if the URL names none."""
-    account_key: Secret | None = Field(None, repr=False)
+    account_key: Secret | None = Field(default=None, repr=False)
     """Azure: the storage account's key."""
-    connection_string: Secret | None = Field(None, repr=False)
+    connection_string: Secret | None = Field(default=None, repr=False)
     """Azure: the account and its key in one, as the portal shows them."""
-    sas_token: Secret | None = Field(None, repr=False)
+    sas_token: Secret | None = Field(default=None, repr=False)
     """Azure: a shared access signature."""
     tenant_id: str | None = None
     """Azure: a service principal's tenant."""
     client_id: str | None = None
     """Azure: a service principal or a managed identity."""
-    client_secret: Secret | None = Field(None, repr=False)
+    client_secret: Secret | None = Field(default=None, repr=False)
     """Azure: the service principal's secret."""
-    service_account: str | None = Field(None, repr=False)
+    service_account: str | None = Field(default=None, repr=False)
     """GCS: a service account's key file, or the JSON in it."""
-    options: dict[str, str] = Field({}, repr=False)
+    options: dict[str, str] = Field(default={}, repr=False)
     """Object stores: any other setting, by its name in the `object_store` library."""
 
     @field_validator("private_key", "service_account")
@@ -163,7 +163,7 @@ class Wait(Model):
     """The bytes that a file must have at least."""
     child_items: bool | Literal["ignore"] = True
     """`true`: wait for a file. `false`: until the folder is empty. `ignore`: until it exists."""
-    min_files: int = Field(1, ge=1)
+    min_files: int = Field(default=1, ge=1)
     """How many files must be ready."""
     marker: Location | None = None
     """A file that the sender writes last, such as `_SUCCESS` or `{date}.done`."""
@@ -204,11 +204,11 @@ class Lookup(Model):
 class Hook(Model):
     """Who hears of a run that does not end with exit code 0."""
 
-    command: tuple[str, ...] | None = Field(None, min_length=1)
+    command: tuple[str, ...] | None = Field(default=None, min_length=1)
     """A program and its arguments, run without a shell. It reads the run's JSON on stdin."""
-    webhook: Secret | None = Field(None, repr=False)
+    webhook: Secret | None = Field(default=None, repr=False)
     """A URL that the run's JSON is posted to."""
-    headers: dict[str, Secret] = Field({}, repr=False)
+    headers: dict[str, Secret] = Field(default={}, repr=False)
     """HTTP headers for the webhook."""
     timeout: Duration = timedelta(seconds=60)
     """How long the command or the webhook may take."""

@@ -1,25 +1,22 @@
 """A table's rows in batches: all of them, or those that differ from an earlier version's."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from forebay.definition.feed import DELIVERY, LINE
+from forebay.definition.types import is_nested
 from forebay.kernel.dtypes import type_name
 from forebay.kernel.spelling import spell
+from forebay.lake.parquet import TableFiles
 from forebay.lake.table import Snapshot, Table, TableFile
 from forebay.sources.databases.parquet import row_digests
 
 _BATCH_BYTES = 8 << 20
-_BATCH_CELLS = 1_000_000
 _MOST_COMPARED = 20_000_000
 """Rows whose digests are held at once. Past it, rewritten files are sent whole."""
 
@@ -36,13 +33,10 @@ class TableRows:
     def __init__(self, table: Table, snapshot: Snapshot) -> None:
         self.table = table
         self.snapshot = snapshot
-        self.schema = pl.DataFrame(
-            pa.schema(snapshot.delta.schema().to_arrow()).empty_table()
-        ).schema
-        self.columns = {
-            name: "string" if dtype.is_nested() else type_name(dtype)
-            for name, dtype in self.schema.items()
-        }
+        schema = pl.DataFrame(pa.schema(snapshot.delta.schema().to_arrow()).empty_table()).schema
+        shape = tuple((name, type_name(dtype)) for name, dtype in schema.items())
+        self._files = TableFiles(table, shape, partition_by=(), searched=())
+        self.columns = {name: "string" if is_nested(kind) else kind for name, kind in shape}
 
     def count(self) -> int:
         return sum(
@@ -97,36 +91,11 @@ class TableRows:
 
     def _read(self, files: Sequence[TableFile]) -> Iterator[pl.DataFrame]:
         for file in files:
-            with self._local(file) as path, pq.ParquetFile(path, pre_buffer=False) as parquet:
-                for batch in parquet.iter_batches(_batch_rows(parquet.metadata)):
-                    frame = pl.DataFrame(batch)
-                    yield pl.DataFrame(self._column(frame, file, name) for name in self.schema)
-
-    def _column(self, frame: pl.DataFrame, file: TableFile, name: str) -> pl.Series:
-        """A partition's value is in the log, and an older file lacks the newer columns."""
-        dtype = self.schema[name]
-        if name in frame.columns and name not in file.partition:
-            series = frame.get_column(name).cast(dtype, strict=False)
-        else:
-            series = pl.Series(name, [file.partition.get(name)]).cast(dtype, strict=False)
-            series = series.new_from_index(0, frame.height)
-        return spell(series) if dtype.is_nested() else series
-
-    @contextmanager
-    def _local(self, file: TableFile) -> Iterator[Path]:
-        blob = self.table.blob(file.path)
-        if path := blob.local_path():
-            yield path
-            return
-        with TemporaryDirectory(prefix="forebay-") as folder:
-            blob.store.download(blob.key, Path(folder, "rows.parquet"))
-            yield Path(folder, "rows.parquet")
-
-
-def _batch_rows(footer: pq.FileMetaData) -> int:
-    size = sum(footer.row_group(n).total_byte_size for n in range(footer.num_row_groups))
-    fitting = _BATCH_BYTES * footer.num_rows // max(1, size)
-    return int(max(1, min(fitting, _BATCH_CELLS // footer.num_columns)))
+            for frame in self._files.read(file, _BATCH_BYTES):
+                yield pl.DataFrame(
+                    (spell(series) if series.dtype.is_nested() else series).alias(name)
+                    for name, series in zip(self.columns, frame, strict=True)
+                )
 
 
 def _identities(frame: pl.DataFrame) -> pl.DataFrame:

@@ -2,22 +2,24 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from pathlib import Path
+from threading import Semaphore
 from urllib.parse import quote
 
 from forebay.definition.database import DatabaseSource, vendor_of
 from forebay.definition.feed import Definition, Feed
-from forebay.definition.secrets import scrub
+from forebay.definition.secrets import is_concealed
 from forebay.delivery import Delivery
 from forebay.errors import DefinitionError, UsageError
+from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.statements import value_names
 from forebay.sources.offer import Fetched, Known, Offer, Request
 
-_NO_NEW_ROWS = Fetched("", "", 0)
-_TAKEN_OUT = ("retracted", "purged")
+_NOTHING_NEW = Fetched("", "", 0)
+_DATES_AT_ONCE = 3  # each takes a connection, and memory for its batches
 
 
 def database_offers(
@@ -26,14 +28,15 @@ def database_offers(
     """Makes no connection: only an offer's `fetch` does."""
     used = value_names(source.query or "", vendor_of(source.database))
     bound = {
-        key: value for key, value in definition.params.items() if key in used and key != "date"
+        key: value
+        for key, value in definition.params.items()
+        if key in used and key != "date" and not is_concealed(value)
     }
-    delivery_name = _delivery_name(
-        source.table or name, definition.source_params.get(name, {}) | bound
-    )
-    versions = known.versions(delivery_name)
+    params = definition.source_params.get(name, {}) | bound
+    file = _delivery_name(source.table or name, params)
+    versions = known.versions(file)
     extractor = _Extractor(
-        delivery_name, source, definition, definition.feeds[name], request, known, versions
+        file, source, definition, definition.feeds[name], request, known, versions
     )
     if "date" not in used:
         return [_todays_rows(extractor)]
@@ -50,27 +53,25 @@ def database_offers(
 
 
 def _delivery_name(stem: str, params: Mapping[str, str]) -> str:
-    folders = [
-        f"{_escaped(key)}={_escaped(scrub(value))}/" for key, value in sorted(params.items())
-    ]
+    folders = [f"{_escaped(key)}={_escaped(value)}/" for key, value in sorted(params.items())]
     return f"{''.join(folders)}{_escaped(stem)}.parquet"
 
 
 def _escaped(text: str) -> str:
     escaped = quote(text, safe="")
     # A file's name may have 255 bytes.
-    if len(escaped) > 120:
-        return f"{escaped[:100]}-{hashlib.sha256(escaped.encode()).hexdigest()[:16]}"
+    if len(escaped) > 160:
+        return f"{escaped[:140]}-{hashlib.sha256(escaped.encode()).hexdigest()[:16]}"
     return escaped
 
 
-def _today() -> datetime:
-    return datetime.combine(datetime.now(UTC), time(), UTC)
+def _midnight(instant: datetime | None = None) -> datetime:
+    return datetime.combine(instant or datetime.now(UTC), time(), UTC)
 
 
 def _requested_dates(request: Request) -> list[datetime]:
-    last = request.last or _today()
-    first = request.first or datetime.combine(last, time(), UTC)
+    last = request.last or _midnight()
+    first = request.first or _midnight(last)
     return [first + timedelta(days) for days in range((last - first).days + 1)]
 
 
@@ -83,48 +84,59 @@ class _Extractor:
     request: Request
     known: Known
     versions: Sequence[Delivery]
+    turns: Semaphore = field(default_factory=lambda: Semaphore(_DATES_AT_ONCE))
 
     def offer(self, date: datetime | None) -> Offer:
-        fetch = partial(self._fetch, date)
-        return Offer(self.name, date, None, fetch, extract=True, slot=self._slot())
+        slot = None
+        if self.source.cursor and not self._corrected_slot(date):
+            # Extracts that start from one point hold the same rows: only one of them may load.
+            slot = f"{self.name} after {_last_id(self.versions, 'loaded', 'retracted', 'purged')}"
+        return Offer(self.name, date, None, partial(self._fetch, date), extract=True, slot=slot)
 
     def settled(self, date: datetime) -> Offer:
         """Says that a date is there, and needs no extract."""
-        return Offer(self.name, date, None, lambda _: _NO_NEW_ROWS, extract=True)
+        return Offer(self.name, date, None, lambda _: _NOTHING_NEW, extract=True)
 
-    def _slot(self) -> str | None:
-        """Cursor extracts that start from one point hold the same rows: only one may load."""
-        if not self.source.cursor:
-            return None
-        settled = [one.id for one in self.versions if one.status in ("loaded", *_TAKEN_OUT)]
-        return f"{self.name} after {settled[-1] if settled else 'nothing'}"
+    def _corrected_slot(self, date: datetime | None) -> str | None:
+        """Where `--refresh` puts a date's new extract in the place of its old one."""
+        of_date = [one for one in self.versions if one.date == date]
+        return of_date[-1].slot if of_date and self.request.refresh else None
 
     def _fetch(self, date: datetime | None, target: Path) -> Fetched:
         from forebay.sources.databases.connecting import connect
-        from forebay.sources.databases.cursors import Cursor, extract_newer
         from forebay.sources.databases.querying import extract, source_query
 
-        values = {**self.definition.params, "date": (date or _today()).date()}
-        with connect(self.source.database, self.definition.folder) as session:
+        values = {**self.definition.params, "date": (date or _midnight()).date()}
+        with self.turns, connect(self.source.database, self.definition.folder) as session:
             query = source_query(session, self.source, values)
-            if not self.source.cursor:
-                digest = extract(session, query, target, retyped=self._retyped()).digest
+            if self.source.cursor:
+                digest = self._extract_newer(session, query, date, target)
             else:
-                refresh = self.request.refresh
-                standing = ("loaded",) if refresh else ("loaded", "retracted")
-                taken = [one for one in self.versions if one.status in standing]
-                cursor = Cursor(
-                    self.source.cursor, self.feed.key, taken, self.known.local_copy, refresh
-                )
-                written = extract_newer(session, query, cursor, target, self._retyped())
-                # An empty first extract is kept, since it gives the table its columns.
-                if not written.rows and self.versions:
-                    target.unlink()
-                    return _NO_NEW_ROWS
-                # A second row that equals the last extract's only row is still a new row.
-                digest = hashlib.sha256(f"{written.digest} {self._slot()}".encode()).hexdigest()
+                digest = extract(session, query, target, retyped=self._retyped()).digest
+        if digest is None:
+            return _NOTHING_NEW
         with target.open("rb") as file:
             return Fetched(digest, hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
+
+    def _extract_newer(
+        self, session: Session, query: Query, date: datetime | None, target: Path
+    ) -> str | None:
+        from forebay.sources.databases.cursors import Cursor, extract_newer
+
+        refresh, corrected = self.request.refresh, self._corrected_slot(date)
+        others = [one for one in self.versions if one.slot != corrected]
+        standing = ("loaded",) if refresh else ("loaded", "retracted")
+        taken = [one for one in others if one.status in standing]
+        cursor = Cursor(
+            self.source.cursor or "", self.feed.key, taken, self.known.local_copy, refresh
+        )
+        written = extract_newer(session, query, cursor, target, self._retyped())
+        # An empty first extract is kept, since it gives the table its columns.
+        if not written.rows and self.versions and not corrected:
+            return None
+        # A second row that equals the last extract's only row is still a new row.
+        start = _last_id(others, "loaded", "retracted")
+        return hashlib.sha256(f"{written.digest} after {start}".encode()).hexdigest()
 
     def _retyped(self) -> dict[str, list[str]]:
         """A column that had to be loaded as text stays text: else its type would seem to change."""
@@ -136,14 +148,22 @@ class _Extractor:
         return dict(read_notes(self.known.local_copy(loaded[-1])).get("retyped", {}))
 
 
+def _last_id(versions: Sequence[Delivery], *statuses: str) -> str:
+    return next((one.id for one in reversed(versions) if one.status in statuses), "nothing")
+
+
 def _todays_rows(extractor: _Extractor) -> Offer:
     """The one extract of a source that cannot be asked for a date."""
     request, versions = extractor.request, extractor.versions
+    date = request.last or _midnight()
+    # An extract that was stamped with the time of its run stands for that day.
+    of_date = [one for one in versions if date in (one.date, _midnight(one.date))]
+    is_loaded = any(one.status == "loaded" for one in of_date)
     if request.first is None and request.last is None:
-        return extractor.offer(None)
-    date = request.last or _today()
-    # An undated extract was stamped with the time of its run. It stands for that day.
-    of_date = [one for one in versions if one.date == date or _stamped_on(one, date)]
+        # A second extract on one day would append most rows a second time.
+        repeats = is_loaded and extractor.feed.mode == "append" and not extractor.source.cursor
+        if not repeats:
+            return extractor.offer(None)
     date = max((one.date for one in of_date), default=date)
     newest = max((one.date for one in versions if one.status == "loaded"), default=date)
     if newest > date and (request.refresh or not of_date):
@@ -152,10 +172,6 @@ def _todays_rows(extractor: _Extractor) -> Offer:
             f"it has only today's rows, and {newest.date()} is already loaded. "
             "Ask for that date or a later one, or use :date in a query."
         )
-    if not request.refresh and (newest > date or any(one.status == "loaded" for one in of_date)):
+    if not request.refresh and (is_loaded or newest > date):
         return extractor.settled(date)
     return extractor.offer(date)
-
-
-def _stamped_on(delivery: Delivery, date: datetime) -> bool:
-    return not delivery.dated and datetime.combine(delivery.date, time(), UTC) == date

@@ -119,6 +119,9 @@ def _azure(address: Address, given: Connection) -> dict[str, str]:
         azure_storage_client_secret=given.client_secret,
     )
     usual = _connection_string(os.environ.get("AZURE_STORAGE_CONNECTION_STRING", ""))
+    account = "azure_storage_account_name"
+    if account in own and own[account] != usual.get(account, own[account]):
+        usual = {}
     settings = usual | _environment(_AZURE_PLACE | _AZURE_KEYS) | own
     if given.anonymous or own.keys() & _AZURE_KEYS:
         settings = _environment(_AZURE_PLACE) | own
@@ -128,7 +131,7 @@ def _azure(address: Address, given: Connection) -> dict[str, str]:
         settings["azure_storage_use_emulator"] = "false"
     if settings.get("azure_storage_use_emulator", "").lower() in ("true", "1", "yes", "on"):
         return settings
-    if "azure_storage_account_name" not in settings and not given.options:
+    if account not in settings and not given.options:
         raise DefinitionError(
             f"{address} names no storage account. Set AZURE_STORAGE_ACCOUNT_NAME, name a "
             "connection, or write abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH."

@@ -57,7 +57,7 @@ class Novelty:
     def counts(self, file: File) -> bool:
         """Whether it is one of the files that a wait is for."""
         if file.problem or self.day is None:
-            return not file.problem and self.is_new(file)
+            return self.day is None and self.is_new(file)
         if file.date or self.is_new(file):
             return True
         return any(one.date == self.day for one in self.known.versions(file.name))
@@ -74,7 +74,9 @@ class Novelty:
         return [
             file
             for file in files
-            if counts[file.date] >= parts or (file.date and self._is_loaded(file.date))
+            if file.problem
+            or counts[file.date] >= parts
+            or (file.date and self._is_loaded(file.date))
         ]
 
     def is_rerun(self) -> bool:

@@ -10,9 +10,13 @@ from forebay.definition.address import Address
 from forebay.definition.source import Connection
 from forebay.errors import DefinitionError
 
-_PATIENCE = {"connect_timeout": 30, "keepalive_interval": 15, "keepalive_count_max": 4}
-# Both have hardware support; the library's first choice, ChaCha20, is several times slower.
-_CIPHERS = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
+_TRANSPORT = {
+    "connect_timeout": 30,
+    "keepalive_interval": 15,
+    "keepalive_count_max": 4,
+    # Processors speed these up, unlike ChaCha20, which the library would choose.
+    "encryption_algs": "^aes128-gcm@openssh.com,aes256-gcm@openssh.com",
+}
 
 
 async def log_in(address: Address, given: Connection, start: Path) -> asyncssh.SSHClientConnection:
@@ -20,10 +24,7 @@ async def log_in(address: Address, given: Connection, start: Path) -> asyncssh.S
     server, host = address.spell(""), address.host.strip("[]")
     try:
         options = _identity(address, given, start) | {"known_hosts": _trusted(given, start)}
-        return await asyncssh.connect(
-            host, address.port or (), encryption_algs=_CIPHERS, compression_algs=["none"],
-            **options, **_PATIENCE,
-        )  # fmt: skip
+        return await asyncssh.connect(host, address.port or (), **(options | _TRANSPORT))
     except asyncssh.PermissionDenied:
         raise DefinitionError(
             f"{server} refused the login. Check the user, and the password or private key."

@@ -102,7 +102,8 @@ class Watch:
             return f"only {count} of {self._wait.min_files} files are there (min_files)"
         if any(map(self._novelty.counts, ready)):
             return f"not all of the {self._novelty.feed.parts} parts are there (parts)"
-        return f"there is no {self._novelty.sought}"
+        misnamed = (f". {one.name} is there. {one.problem}" for one in ready if one.problem)
+        return f"there is no {self._novelty.sought}{next(misnamed, '')}"
 
     def _folder_lack(self) -> str | None:
         origin = self._listing.origin

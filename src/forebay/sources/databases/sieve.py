@@ -1,0 +1,119 @@
+"""Strikes the rows of earlier extracts off a new one, each as many times as it was taken."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from forebay.sources.databases.parquet import row_digests
+
+_Compared: TypeAlias = tuple[tuple[str, bool], ...]
+"""Column names, each with whether it is compared as text."""
+
+
+class Sieve:
+    def __init__(self, offered: Path, cursor: str, key: Sequence[str]) -> None:
+        self._offered, self._cursor = offered, cursor
+        self._key: _Compared = tuple((name, True) for name in key)
+        self.empty = _empty(offered)
+        self._unseen = pl.repeat(True, pq.read_metadata(offered).num_rows, eager=True)
+        self._digests: dict[_Compared, pl.Series] = {}
+        self._later_keys = pl.Series(dtype=pl.UInt128)
+        least = [_least(frame[cursor]) for frame in _groups(offered, [cursor])]
+        self._least = _least(pl.concat([self.empty[cursor], *least]))
+
+    def strike_off(self, earlier: Path) -> bool:
+        """Whether any offered row was in that extract. Give the newest extract first."""
+        before = _empty(earlier).schema
+        compared = _comparable(before, self.empty.schema)
+        if not (compared and self._unseen.any()):
+            return False
+        if compared not in self._digests:
+            groups = _groups(self._offered)
+            self._digests[compared] = pl.concat(_digests(frame, compared) for frame in groups)
+        taken = self._taken(earlier, before, compared)
+        struck = _matched(self._digests[compared], self._unseen, taken)
+        self._unseen &= ~struck
+        return bool(struck.any())
+
+    def remaining(self) -> Iterator[pl.DataFrame]:
+        start = 0
+        for frame in _groups(self._offered) if self._unseen.any() else ():
+            yield frame.filter(self._unseen.slice(start, frame.height))
+            start += frame.height
+
+    def _taken(self, earlier: Path, before: pl.Schema, compared: _Compared) -> pl.Series:
+        keyed = self._key and all(name in before for name, _ in self._key)
+        rows, keys = [pl.Series(dtype=pl.UInt128)], [pl.Series(dtype=pl.UInt128)]
+        for frame in self._within_reach(earlier, before):
+            rows.append(_digests(frame, compared))
+            if keyed:
+                keys.append(_digests(frame, self._key))
+        if not keyed:
+            return pl.concat(rows)
+        # A key that went from A to B may go back to A at the same cursor value.
+        replaced = pl.concat(keys).is_in(self._later_keys.implode())
+        self._later_keys = pl.concat([self._later_keys, *keys])
+        return pl.concat(rows).filter(~replaced)
+
+    def _within_reach(self, earlier: Path, before: pl.Schema) -> Iterator[pl.DataFrame]:
+        """An extract's rows, apart from those whose cursor is below every offered one."""
+        if before.get(self._cursor) != self._least.dtype or self._least.dtype == pl.Null:
+            yield from _groups(earlier)
+            return
+        with pq.ParquetFile(earlier) as file:
+            for group in range(file.num_row_groups):
+                values = pl.DataFrame(file.read_row_group(group, [self._cursor]))[self._cursor]
+                wanted = values.is_null() | (values >= self._least).fill_null(False)
+                if wanted.any():
+                    yield pl.DataFrame(file.read_row_group(group)).filter(wanted)
+
+
+def _least(values: pl.Series) -> pl.Series:
+    return values.to_frame("value").min().to_series()
+
+
+def _empty(extract: Path) -> pl.DataFrame:
+    return pl.DataFrame(pq.read_schema(extract).empty_table())
+
+
+def _groups(extract: Path, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
+    with pq.ParquetFile(extract) as file:
+        for group in range(file.num_row_groups):
+            yield pl.DataFrame(file.read_row_group(group, columns))
+
+
+def _comparable(before: pl.Schema, now: pl.Schema) -> _Compared:
+    """The columns in which an unchanged row is sure to be equal."""
+
+    def spelled_alike(dtype: pl.DataType) -> bool:
+        return dtype.is_integer() or dtype in (pl.String, pl.Date, pl.Null)
+
+    return tuple(
+        (name, before[name] != dtype)
+        for name, dtype in now.items()
+        if name in before
+        and (before[name] == dtype or (spelled_alike(dtype) and spelled_alike(before[name])))
+    )
+
+
+def _digests(frame: pl.DataFrame, compared: _Compared) -> pl.Series:
+    columns = [
+        frame[name].cast(pl.String) if as_text and frame[name].dtype != pl.Binary else frame[name]
+        for name, as_text in compared
+    ]
+    return row_digests(pl.DataFrame(columns))
+
+
+def _matched(offered: pl.Series, unseen: pl.Series, taken: pl.Series) -> pl.Series:
+    """Marks as many of each still unseen row as were taken."""
+    matched = pl.repeat(False, len(offered), eager=True)
+    if taken.is_empty():
+        return matched
+    rows = offered.to_frame("digest").with_row_index("place").filter(unseen).sort("digest", "place")
+    digests, taken = rows["digest"], taken.sort()
+    times_taken = taken.search_sorted(digests, "right") - taken.search_sorted(digests, "left")
+    repeat = pl.int_range(len(digests), eager=True) - digests.search_sorted(digests, "left")
+    return matched.scatter(rows["place"].filter(repeat < times_taken), True)
