@@ -49,7 +49,7 @@ def rejects(
 ) -> None:
     """List bad rows, with line, column, value and reason."""
     with o.open_project(project, param) as opened:
-        rows = opened.rejects(feed, delivery, most=limit).slice(0, limit)
+        rows = opened.rejects(feed, *filter(None, [delivery]), most=limit).slice(0, limit)
     if out:
         _export(iter([rows]), out, feed, as_json)
     elif as_json:

@@ -1,15 +1,13 @@
 """Writes rows to a file of the kind that its extension names."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from forebay.errors import UsageError
+from forebay.report.drafts import replacing
 from forebay.report.excel import write_excel
 from forebay.report.hyper import write_hyper
 from forebay.report.spreadsheet import write_csv
@@ -37,18 +35,6 @@ def export(batches: Iterable[pl.DataFrame], path: Path, table: str) -> int:
     with replacing(path) as draft:
         writers[path.suffix.lower()](counted(), draft)
     return sum(heights)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft that takes the place of `path` only once it is whole."""
-    if path.is_dir():
-        raise UsageError(f"--out: expected a file's name, found the folder '{path}'.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".forebay-", dir=path.parent) as folder:
-        draft = Path(folder, path.name).absolute()
-        yield draft
-        os.replace(draft, path)
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:

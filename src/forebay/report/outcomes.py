@@ -105,7 +105,11 @@ def _problems(
         more = f" and {len(others):,} more" if others else ""
         verb = "would be" if command == "plan" else "are" if others else "is"
         lines += ["", ["  ", Span(f"{first.name}{more} {verb} in quarantine", "bad")]]
-        lines += [line for reason in first.reasons for line in paragraph(reason.message, "    ")]
+        lines += [
+            line
+            for reason in first.reasons
+            for line in paragraph(wording.explanation(reason), "    ")
+        ]
     if rest := len(waiting) - sum(map(len, groups)):
         listing = Span(wording.command("status", feed.feed, "--all", options=options), "command")
         lines += ["", [f"  {rest:,} more in quarantine: ", listing]]

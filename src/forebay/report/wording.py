@@ -1,12 +1,13 @@
 """Phrases that the terminal and the HTML report share."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time
 from typing import NamedTuple
 
-from forebay.delivery import Delivery
+from forebay.delivery import Delivery, Reason
 from forebay.pipeline.results import KINDS_OF_CHANGE
 
 STATUSES = ("loaded", "quarantined", "superseded", "duplicate", "retracted", "purged")
@@ -15,8 +16,11 @@ _RELEASES = {
     "max_rejects": "load its good rows",
     "max_deletes": "load it, with its deletes",
     "empty_snapshot": "load it, and delete every row",
-    "possible_rename": "load it as it is",
-}
+} | dict.fromkeys(
+    ("possible_rename", "unknown_column", "missing_column", "column_order", "parts", "on_change"),
+    "load it as it is",
+)
+_ADVICE = re.compile(r"(?<=\.) [^.]{0,80}`forebay (?:rejects|release) [^`]+`[^.]{0,80}\.")
 
 
 class Step(NamedTuple):
@@ -45,6 +49,11 @@ def key_changes(keys: Mapping[str, int]) -> str:
 def command(*words: str, options: Sequence[str] = ()) -> str:
     """A command that can be pasted into a shell, whatever its words hold."""
     return shlex.join(["forebay", *words, *options])
+
+
+def explanation(reason: Reason) -> str:
+    """The message without the commands in it, for where `remedies` stand beside it."""
+    return _ADVICE.sub("", reason.message)
 
 
 def remedies(feed: str, delivery: Delivery, options: Sequence[str] = ()) -> list[Step]:

@@ -1,0 +1,26 @@
+"""Output files appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from forebay.errors import UsageError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft, in a folder of its own, that takes the place of `path` when the block ends."""
+    if path.is_dir():
+        raise UsageError(f"--out: expected a file's name, found the folder '{path}'.")
+    if path.exists() and not path.is_file():
+        raise UsageError(f"--out: expected a file's name, found the device or pipe '{path}'.")
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".forebay-", dir=target.parent) as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        os.replace(draft, target)
