@@ -14,6 +14,8 @@ from support import public_data
 import forebay
 from forebay.definition.loader import load_definition
 from forebay.errors import UsageError
+from forebay.report.discoveries import proposal_lines
+from forebay.report.terminal import render
 
 
 def init(site, files=(), source=None, **options):
@@ -22,7 +24,7 @@ def init(site, files=(), source=None, **options):
         site.deliver(name, content)
     path = site.folder / "forebay.yaml"
     proposal = forebay.init(source or site.folder / "inbox", path, **options)
-    return load_definition(path, {}, None).feeds, "\n".join(proposal.lines())
+    return load_definition(path, {}, None).feeds, render(proposal_lines(proposal))
 
 
 def sources(feeds):

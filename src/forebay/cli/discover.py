@@ -1,46 +1,64 @@
 """The commands that need no project file: `init` and `inspect`."""
 
-import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+from forebay.cli import options as o
+from forebay.cli.output import say, say_json
+from forebay.cli.progress import progress_bars
+from forebay.errors import UsageError
+
 Settings = Annotated[
     list[str] | None,
     typer.Option("--format", metavar="KEY=VALUE", help="A `format` setting, such as header=false."),
 ]
+Table = Annotated[
+    str | None, typer.Option("--table", metavar="NAME", help="Of a database, only this table.")
+]
 
 
 def init(
-    source: Annotated[str, typer.Argument(help="A folder, file, pattern, URL or database URL.")],
-    project: Annotated[Path, typer.Option(help="The project file to write.")] = Path(
-        "forebay.yaml"
-    ),
-    table: Annotated[str | None, typer.Option(help="Only this table, or 'SCHEMA.*'.")] = None,
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A folder, file, pattern, URL or database URL.")
+    ],
+    table: Table = None,
     format: Settings = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
-    as_json: AsJson = False,
+    project: o.ProjectPath = o.PROJECT_FILE,
+    as_json: o.Json = False,
 ) -> None:
     """Write a project file that loads the files or tables at SOURCE."""
     from forebay.discover.proposing import init as propose
+    from forebay.report.discoveries import proposal_lines
 
-    proposal = propose(source, project, table=table, format=_settings(format), force=force)
-    typer.echo(json.dumps(proposal.to_json(), indent=2) if as_json else "\n".join(proposal.lines()))
+    with progress_bars() as progress:
+        proposal = propose(
+            source, project, table=table, format=_settings(format), force=force, progress=progress
+        )
+    if as_json:
+        say_json(proposal.to_json())
+    else:
+        say(proposal_lines(proposal, o.same_project(project, None)))
 
 
 def inspect(
-    path: Annotated[str, typer.Argument(help="A file, folder, Delta table or database URL.")],
-    table: Annotated[str | None, typer.Option(help="A table of the database.")] = None,
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="A file, folder, Delta table or database URL.")
+    ],
+    table: Table = None,
     format: Settings = None,
-    as_json: AsJson = False,
+    as_json: o.Json = False,
 ) -> None:
-    """Describe a file, a folder or a table, as Data Factory's Get Metadata does."""
+    """Describe a file, a folder or a table."""
     from forebay.discover.inspecting import inspect as describe
+    from forebay.report.discoveries import inspection_lines
 
     found = describe(path, table=table, format=_settings(format))
-    typer.echo(json.dumps(found.to_json(), indent=2) if as_json else "\n".join(found.lines()))
+    if as_json:
+        say_json(found.to_json())
+    else:
+        say(inspection_lines(found))
 
 
 def _settings(pairs: list[str] | None) -> dict[str, Any]:
@@ -48,7 +66,7 @@ def _settings(pairs: list[str] | None) -> dict[str, Any]:
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
         if not equals:
-            raise typer.BadParameter(f"expected KEY=VALUE, found '{key}'", param_hint="--format")
+            raise UsageError(f"--format: expected KEY=VALUE, as in header=false, found '{key}'.")
         if key in ("null_values", "widths"):
             settings.setdefault(key, []).extend(value.split(","))
         else:

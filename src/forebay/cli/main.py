@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from forebay.cli import compare, demo, feeds, options, reporting, viewing
+from forebay.cli import compare, demo, discover, feeds, options, reporting, viewing
 from forebay.cli.output import complain, say, say_json, start_logging
 from forebay.errors import ForebayError, SystemFault, UsageError
 
@@ -32,6 +32,8 @@ app = typer.Typer(
 )
 for _command in (
     demo.demo,
+    discover.init,
+    discover.inspect,
     feeds.plan,
     feeds.run,
     feeds.status,

@@ -18,7 +18,6 @@ from forebay.definition.format import Format
 from forebay.definition.secrets import scrub
 from forebay.delivery import Refusal, spell_instant
 from forebay.discover.databases import database_name, database_url
-from forebay.discover.proposal import printable
 from forebay.errors import SystemFault, UsageError
 from forebay.sources.files.listing import open_origin
 from forebay.sources.files.origin import Entry, Origin
@@ -50,8 +49,6 @@ class Inspection:
     problem: str | None = None
     """Why a file has no columns."""
 
-    exit_code = 0
-
     def to_json(self) -> dict[str, Any]:
         return {
             "itemName": self.name,
@@ -64,16 +61,6 @@ class Inspection:
             "columnCount": None if self.structure is None else len(self.structure),
             "structure": _named(self.structure),
         } | ({"problem": self.problem} if self.problem else {})
-
-    def lines(self) -> list[str]:
-        """For a terminal."""
-        lines = []
-        for key, value in self.to_json().items():
-            if isinstance(value, list):
-                lines += [f"{key}:", *(f"  {one['name']}: {one['type']}" for one in value)]
-            elif value is not None:
-                lines.append(f"{key}: {str(value).lower() if key == 'exists' else value}")
-        return list(map(printable, lines))
 
 
 def inspect(

@@ -47,8 +47,6 @@ class Proposal:
     notes: list[str] = field(default_factory=list)
     """What was left out, and what must be set before a run."""
 
-    exit_code = 0
-
     def add(self, feed: ProposedFeed) -> None:
         """Gives the feed a name that is valid and free."""
         stem = feed.name if is_feed_name(feed.name) else re.sub(r"\W+", "_", feed.name)[:48]
@@ -87,15 +85,6 @@ class Proposal:
             for one in self.feeds
         ]
         return {"project": str(self.project), "feeds": feeds, "notes": self.notes}
-
-    def lines(self) -> list[str]:
-        """For a terminal."""
-        lines = [f"Wrote {self.project}, with {counted(len(self.feeds), 'feed')}."]
-        for feed in self.feeds:
-            key = f"; likely key: {', '.join(feed.likely_key)}" if feed.likely_key else ""
-            lines.append(f"  {feed.name}: {feed.summary}{key}")
-            lines += [f"    Check: {choice}" for choice in feed.choices]
-        return [*map(printable, lines + self.notes), "Read it, then load with: forebay run"]
 
     def text(self) -> str:
         lines = [f"# yaml-language-server: $schema={SCHEMA_FILE}", *map(_comment, self.notes)]

@@ -35,7 +35,7 @@ _NOT_DATA = re.compile(
 
 def init(
     source: str | os.PathLike[str],
-    project: Path = Path("forebay.yaml"),
+    project: str | os.PathLike[str] = "forebay.yaml",
     *,
     table: str | None = None,
     format: Mapping[str, Any] = {},
@@ -47,7 +47,8 @@ def init(
     `table` is one table, or `SCHEMA.*`. `format` holds settings that the files are known to need.
     An existing project file is replaced only with `force`.
     """
-    location, proposal = os.fspath(source), Proposal(Path(project))
+    project = Path(project, "forebay.yaml") if os.path.isdir(project) else Path(project)
+    location, proposal = os.fspath(source), Proposal(project)
     if os.path.lexists(project) and not force:
         raise UsageError(
             f"{project} exists. Replace it with --force, or name another with --project."
