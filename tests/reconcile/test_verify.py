@@ -72,9 +72,10 @@ def tamper(rng, rows, own):
         pl.Binary: lambda: bytes(16),
         pl.Boolean: lambda: not value,
     }
-    shifted = lambda: (
-        value + timedelta(rng.choice([-1, 1])) if value else datetime(2026, 1, 5, tzinfo=UTC)
-    )
+
+    def shifted():
+        return value + timedelta(rng.choice([-1, 1])) if value else datetime(2026, 1, 5, tzinfo=UTC)
+
     changed = rows[kind].to_list()
     changed[at] = others.get(rows[kind].dtype, shifted)()
     if changed[at] == value:

@@ -1,15 +1,17 @@
 """The rows that a comparison reports. Frames here still name their columns by cell."""
 
-from collections.abc import Collection, Iterator, Sequence
+import operator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import TypeAlias
 
 import polars as pl
 
 from forebay.kernel.compare_cells import comparable, differs
 from forebay.kernel.compare_columns import Pair, Read, Rules
 from forebay.kernel.compare_reading import BROKEN, BROKEN_TEXT, LINE, ORIGIN, as_text, problem
-from forebay.kernel.readings import only
 
-_CELLS_AT_ONCE = 500_000
+Flags: TypeAlias = Sequence[tuple[Pair, pl.Series]]
 
 
 def whole_rows(rows: pl.DataFrame, reads: Sequence[Read], spelled: Collection[str]) -> pl.DataFrame:
@@ -32,7 +34,7 @@ def corrupt_cells(rows: pl.DataFrame, reads: Sequence[Read]) -> pl.DataFrame:
     found = [
         places.with_columns(
             column=pl.lit(read.name),
-            value=as_text(rows, read.cell),
+            value=as_text(rows, read.cell, rows[problem(read.cell)].is_not_null()),
             reason=rows[problem(read.cell)],
         ).drop_nulls("reason")
         for read in reads
@@ -42,52 +44,61 @@ def corrupt_cells(rows: pl.DataFrame, reads: Sequence[Read]) -> pl.DataFrame:
         nameless = pl.lit(None, pl.String)
         broken = places.with_columns(column=nameless, value=rows[BROKEN_TEXT], reason=rows[BROKEN])
         found.append(broken.drop_nulls("reason"))
-    return (
-        pl.concat(found)
-        .sort(LINE if ORIGIN not in rows else "row", maintain_order=True)
-        .drop("row")
+    return _by_row(found)
+
+
+def _by_row(cells: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    rows = pl.concat(cells)
+    return (rows if rows["row"].is_sorted() else rows.sort("row", maintain_order=True)).drop("row")
+
+
+def changed_flags(source: pl.DataFrame, target: pl.DataFrame, rules: Rules) -> Flags:
+    """Of two aligned frames, the columns that differ somewhere, and in which rows."""
+    flags = (
+        (
+            pair,
+            differs(comparable(source, 0, pair, rules), comparable(target, 1, pair, rules), pair),
+        )
+        for pair in rules.values
     )
+    return [(pair, flag) for pair, flag in flags if flag.any()]
+
+
+def any_of(flags: Iterable[pl.Series]) -> pl.Series:
+    return reduce(operator.or_, flags)
 
 
 def changed_rows(
-    source: pl.DataFrame, target: pl.DataFrame, rules: Rules, spelled: Collection[str]
-) -> tuple[pl.DataFrame, dict[str, int]]:
-    """Of two aligned frames, the rows that differ, and how many do in each column.
+    source: pl.DataFrame,
+    target: pl.DataFrame,
+    flags: Flags,
+    rules: Rules,
+    spelled: Collection[str],
+    most: int | None,
+) -> pl.DataFrame:
+    """The rows that differ, or those that hold the first `most` changes of some column.
 
     Each column that differs somewhere gives a flag and both values as text. `changed_cells` makes
     a row of each later, since that form can be many times larger.
     """
+    listed = any_of(flag if most is None else flag & (flag.cum_sum() <= most) for _, flag in flags)
+    source, target = source.filter(listed), target.filter(listed)
     key = [_shown(source, pair.reads[0].cell, spelled) for pair in rules.key]
-    columns, counts, flags = (
-        [*_places(source, "source "), *_places(target, "target "), *key],
-        {},
-        [],
-    )
-    for pair in rules.values:
-        flag = differs(comparable(source, 0, pair, rules), comparable(target, 1, pair, rules), pair)
-        if count := int(flag.sum()):
-            counts[pair.name] = count
-            flags.append(_flag(pair))
-            columns.append(flag.alias(_flag(pair)))
-            for side, rows in enumerate((source, target)):
-                columns.append(
-                    only(as_text(rows, pair.reads[side].cell), flag).alias(_value(pair, side))
-                )
-    changed = pl.DataFrame(columns)
-    return (changed.filter(pl.any_horizontal(flags)) if flags else changed.clear()), counts
+    columns = [*_places(source, "source "), *_places(target, "target "), *key]
+    for pair, everywhere in flags:
+        flag = everywhere.filter(listed)
+        columns.append(flag.alias(_flag(pair)))
+        for side, rows in enumerate((source, target)):
+            columns.append(as_text(rows, pair.reads[side].cell, flag).alias(_value(pair, side)))
+    return pl.DataFrame(columns)
 
 
-def first_changes(changed: pl.DataFrame, most: int) -> pl.DataFrame:
-    """The rows that hold the first changes of each column."""
-    flags = pl.col(r"^.* differs$")
-    return changed.filter(pl.any_horizontal(flags & (flags.cum_sum() <= most)))
-
-
-def changed_cells(changed: pl.DataFrame, rules: Rules) -> Iterator[pl.DataFrame]:
-    """One row for each changed cell, in slices."""
+def changed_cells(changed: pl.DataFrame, rules: Rules, at_once: int) -> Iterator[pl.DataFrame]:
+    """One row for each changed cell, in slices of about `at_once`."""
     pairs = [pair for pair in rules.values if _flag(pair) in changed]
     wide = {name for pair in pairs for name in (_flag(pair), _value(pair, 0), _value(pair, 1))}
-    for rows in changed.iter_slices(1 + _CELLS_AT_ONCE // len(pairs)):
+    cells_in_all = sum(int(changed[_flag(pair)].sum()) for pair in pairs)
+    for rows in changed.iter_slices(1 + at_once * changed.height // cells_in_all):
         places = pl.DataFrame([one for one in rows if one.name not in wide]).with_row_index("row")
         cells = [
             places.with_columns(
@@ -95,7 +106,7 @@ def changed_cells(changed: pl.DataFrame, rules: Rules) -> Iterator[pl.DataFrame]
             ).filter(rows[_flag(pair)])
             for pair in pairs
         ]
-        yield pl.concat(cells).sort("row", maintain_order=True).drop("row")
+        yield _by_row(cells)
 
 
 def _flag(pair: Pair) -> str:

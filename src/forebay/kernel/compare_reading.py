@@ -26,6 +26,10 @@ _TIME = r"(?:[T ][0-9]{1,2}:[0-9]{2}.*)?$"
 _YEAR_FIRST = rf"^[0-9]{{4}}[-/](?:0[0-9]|1[0-2])[-/](?:[0-2][0-9]|3[01]){_TIME}"
 _YEAR_LAST = rf"^[0-3]?[0-9][-/.][0-3]?[0-9][-/.][0-9]{{4}}{_TIME}"
 _EARLY_YEAR_LAST = rf"^[0-3]?[0-9][-/.][0-3]?[0-9][-/.]0[0-9]{{3}}{_TIME}"
+_DOUBTFUL = (
+    r"^\s*(?:0[0-9]{3}|[0-9]{4}[-/](?:00|..[-/]00|02[-/](?:29|3)|(?:0[469]|11)[-/]31)"
+    r"|[0-9]{1,2}[-/.][0-9]{1,2}[-/.]0)"
+)
 _PLACEHOLDER_LAST = r"^0?1[-/.]0?1[-/.]0001"
 _FINER_DIGITS = r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])"
 
@@ -85,9 +89,15 @@ def holds_dates(samples: Iterable[pl.Series]) -> bool:
     return 2 * texts.str.contains(f"{_YEAR_FIRST}|{_YEAR_LAST}").sum() >= len(texts)
 
 
-def _date_problems(texts: pl.Series) -> pl.Series:
+def _date_problems(texts: pl.Series) -> pl.Series | None:
     """Only for what looks like a date. With the year last, day and month are not told apart."""
-    texts = texts.str.strip_chars()
+    at = texts.str.contains(_DOUBTFUL).arg_true()
+    if at.is_empty():
+        return None
+    return texts.clear(len(texts)).scatter(at, _judge_dates(texts.gather(at).str.strip_chars()))
+
+
+def _judge_dates(texts: pl.Series) -> pl.Series:
     days = only(texts, texts.str.contains(_YEAR_FIRST)).str.head(10)
     problems = read_values(days, "date", Format()).problems
     early = texts.str.contains(_EARLY_YEAR_LAST)
@@ -106,7 +116,7 @@ def is_corrupt(rows: pl.DataFrame) -> pl.Series | None:
     )
 
 
-def as_text(rows: pl.DataFrame, cell: str) -> pl.Series:
-    """A column's values, and its leftovers among them."""
-    text = spell(rows[cell])
+def as_text(rows: pl.DataFrame, cell: str, wanted: pl.Series | None = None) -> pl.Series:
+    """A column's values, and its leftovers among them. Those not `wanted` may be null."""
+    text = spell(rows[cell] if wanted is None else only(rows[cell], wanted))
     return text.fill_null(rows[leftover(cell)]) if leftover(cell) in rows else text

@@ -6,6 +6,7 @@ stand for the key, or without a key for all the shared columns. `rest` stands fo
 
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -46,12 +47,16 @@ def thin_rows(rows: pl.DataFrame, side: int, rules: Rules, piece: int) -> pl.Dat
         key, rest = shared, unpaired
     else:
         key, rest, seed = unpaired, [], 3 * side  # with no column in common, nothing is equal
-    thin = rows.select(piece=pl.repeat(piece, pl.len()), index=pl.int_range(pl.len()))
-    return thin.with_columns(
-        high=digest(key, seed + 1) if key else seed,
-        low=digest(key, seed + 2) if key else seed,
-        rest=digest(rest, seed + 3) if rest else 0,
-    ).cast(THIN)
+    repeated = partial(pl.repeat, n=rows.height, eager=True)
+    digests = [
+        digest(cells, seed + step) if cells else repeated(seed, dtype=pl.UInt64)
+        for step, cells in enumerate((key, key, rest), 1)
+    ]
+    places = (
+        repeated(piece, dtype=pl.UInt32),
+        pl.int_range(rows.height, dtype=pl.UInt32, eager=True),
+    )
+    return pl.DataFrame(dict(zip(THIN, [*digests, *places], strict=True)))
 
 
 def repeats_by(keyed: bool) -> Sequence[str]:

@@ -9,10 +9,11 @@ import polars as pl
 from forebay.engines.engine import Output, Stage
 from forebay.kernel.compare_columns import Read, Rules
 from forebay.kernel.compare_findings import (
+    any_of,
     changed_cells,
+    changed_flags,
     changed_rows,
     corrupt_cells,
-    first_changes,
     whole_rows,
 )
 from forebay.kernel.compare_reading import LINE, ORIGIN
@@ -33,6 +34,7 @@ EXAMPLES = 20
 """How many rows of each list, and changes of each column, a report shows."""
 
 _LIST = "list"
+_CELL_BYTES, _FEWEST_CELLS = 100, 10_000
 _OF_WHOLE_ROWS = {Finding.ALONE: "only_in_{}", Finding.DUPLICATE: "duplicates_{}"}
 
 
@@ -53,27 +55,29 @@ class Lister:
             return Output((0, {}))
         lists, reads, changes = {}, self.rules.reads[side], (0, dict[str, int]())
         for finding, name in _OF_WHOLE_ROWS.items():
-            rows = _marked(own, finding)
-            lists[name.format(SIDES[side])] = whole_rows(rows, reads, self.spelled[side])
+            if (rows := _marked(own, finding)).height:
+                lists[name.format(SIDES[side])] = whole_rows(rows, reads, self.spelled[side])
         if (rows := _marked(own, Finding.CORRUPT)).height:
             lists["corrupt"] = corrupt_cells(rows, reads).with_columns(side=pl.lit(SIDES[side]))
         if side == 0 and target is not None:
             paired = _marked(own, Finding.PAIRED), _marked(target, Finding.PAIRED)
-            changed, by_column = changed_rows(*paired, self.rules, self.spelled[0])
-            changes = changed.height, by_column
-            lists["changed"] = (
-                first_changes(changed, self.most) if self.most and by_column else changed
-            )
+            flags = changed_flags(*paired, self.rules)
+            if flags:
+                by_column = {pair.name: int(flag.sum()) for pair, flag in flags}
+                changes = int(any_of(flag for _, flag in flags).sum()), by_column
+                lists["changed"] = changed_rows(
+                    *paired, flags, self.rules, self.spelled[0], self.most
+                )
         routed = {
             LISTS.index(name): rows.with_columns(pl.lit(name).alias(_LIST))
             for name, rows in lists.items()
-            if rows.height
         }
         return Output(changes, routed)
 
 
 def _marked(rows: pl.DataFrame, finding: Finding) -> pl.DataFrame:
-    return rows.filter(pl.col("finding") == finding.value).sort("order")
+    rows = rows.filter(rows["finding"] == finding.value)
+    return rows if rows["order"].is_sorted() else rows.sort("order")
 
 
 class Findings:
@@ -87,6 +91,7 @@ class Findings:
                 schemas[name.format(word)] = self._row_schema(side)
         self.lists = {name: Spool(schemas[name], room) for name in LISTS}
         self.changes = Spool(schemas["changed"], room)
+        self._cells_at_once = max(_FEWEST_CELLS, room // _CELL_BYTES)
         self._listed = Counter[str]()
         self._shown = Counter[str]()
 
@@ -94,7 +99,7 @@ class Findings:
         for frame in stage.drain():
             name, rows = frame[_LIST][0], frame.drop(_LIST)
             if name == "changed":
-                for cells in changed_cells(rows, self._lister.rules):
+                for cells in changed_cells(rows, self._lister.rules, self._cells_at_once):
                     self._note_changes(cells)
                     self._add(name, cells)
             else:

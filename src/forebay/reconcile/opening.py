@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 from forebay.definition.address import Address
-from forebay.definition.contract import ContractHome
 from forebay.definition.database import VENDORS, DatabaseSource
 from forebay.definition.feed import Definition, Feed
 from forebay.definition.format import Format

@@ -256,7 +256,7 @@ def _tolerance(text: str, name: str, type_name: str) -> Tolerance:
             Tolerance(Decimal(found[1]) / 100, True) if found[2] else Tolerance(Decimal(found[1]))
         )
     raise UsageError(
-        f"--tolerance: '{name}' is compared as {type_name}, and '{text}' does not fit that. Numbers "
-        "take 0.01 or 0.5%; dates and timestamps take 500ms, 2s, 5m, 1h or 1d; other types take "
-        "none. To read text as one of these, use --type."
+        f"--tolerance: '{name}' is compared as {type_name}, and '{text}' does not fit that. "
+        "Numbers take 0.01 or 0.5%; dates and timestamps take 500ms, 2s, 5m, 1h or 1d; other types "
+        "take none. To read text as one of these, use --type."
     )

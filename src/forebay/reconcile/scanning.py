@@ -1,7 +1,7 @@
 """The tasks that read a side: first all of it for its digests, then only the rows that differ."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from forebay.reconcile.filtering import RowFilter
 from forebay.reconcile.side import Piece
 
 _WANTED = "wanted"
+_SPARSEST_SAMPLE = 31
 
 
 class Scanned(NamedTuple):
@@ -21,7 +22,7 @@ class Scanned(NamedTuple):
     broken: int
     corrupt: int
     crowd: int
-    """The most rows that share one key."""
+    """About the most rows that share one key."""
     spelled: set[str]
     """The cells in which some value did not fit its type."""
 
@@ -74,18 +75,28 @@ class Scan:
         if most is not None:
             early = pl.int_range(pl.len()).over("finding") < most
             marks = marks.filter(early | (pl.col("finding") == Finding.PAIRED))
-        at = marks["index"]
-        rows = self._typed(self.piece.read()[at]) if rows is None else rows[at]
-        return Output(
-            None, route(_compact(rows).hstack(marks.select("finding", "order")), marks["home"])
-        )
+        whole = self.piece.read() if rows is None else rows
+        marked = _gathered(whole, marks["index"])
+        marked = self._typed(marked) if rows is None else marked
+        if 2 * marked.height < whole.height:
+            marked = _compact(marked)
+        marked = marked.hstack(marks.select("finding", "order"))
+        homes = marks["home"]
+        at_home = (homes == self.home).all()
+        return Output(None, {self.home: marked} if at_home else route(marked, homes))
 
     @property
     def _label(self) -> str:
         return f"compared piece {self.home}"
 
     def _typed(self, cells: pl.DataFrame) -> pl.DataFrame:
-        rows = type_rows(cells, self.rules.reads[self.side], self.rules.formats[self.side])
+        filtered = {cell for one in self.filters for cell in one.cells.values()}
+        reads = [
+            read
+            for read in self.rules.reads[self.side]
+            if not read.ignored or read.cell in filtered
+        ]
+        rows = type_rows(cells, reads, self.rules.formats[self.side])
         if not self.filters:
             return rows
         wanted = pl.all_horizontal(one.admits(rows) for one in self.filters)
@@ -101,9 +112,17 @@ class Scan:
 
 
 def _most_alike(digests: pl.Series) -> int:
-    if digests.n_unique() == len(digests):
-        return 1
-    return int(digests.unique_counts().sort()[-1])
+    """Only a large crowd matters, and every few rows show that."""
+    step = min(_SPARSEST_SAMPLE, 1 + len(digests) // 1000)
+    counts = digests.gather_every(step).unique_counts()
+    return step * (cast(int, counts.max() or 1) - 1)
+
+
+def _gathered(rows: pl.DataFrame, at: pl.Series) -> pl.DataFrame:
+    """`rows[at]` for ascending places. A gather would first copy all the rows into one chunk."""
+    wanted = pl.repeat(False, rows.height, eager=True).scatter(at, True)
+    rows = rows.filter(wanted)
+    return rows if rows.height == len(at) else rows[at.rle_id()]
 
 
 def _compact(rows: pl.DataFrame) -> pl.DataFrame:

@@ -2,16 +2,19 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from forebay.errors import UsageError
 from forebay.reconcile.findings import LISTS
 from forebay.reconcile.result import Comparison
-from forebay.reconcile.suite import SuiteResult
 from forebay.reconcile.summary import counts, hints, row_lists, text_rows
 from forebay.report.pages import write_page
 from forebay.report.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from forebay.reconcile.suite import SuiteResult
 
 _MOST_CHANGES_SHOWN = 200
 
@@ -52,7 +55,7 @@ def write_comparison(result: Comparison, folder: str | os.PathLike[str]) -> None
     )
 
 
-def write_suite(suite: SuiteResult, folder: str | os.PathLike[str]) -> None:
+def write_suite(suite: "SuiteResult", folder: str | os.PathLike[str]) -> None:
     """One page for the suite, and a folder for each pair."""
     folder = make_folder(Path(folder))
     for case in suite.cases:
