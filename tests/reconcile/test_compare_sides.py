@@ -91,6 +91,26 @@ def test_a_folder_joins_its_files_by_name_and_names_them(tmp_path):
     assert compare(tmp_path / "*.csv", ROWS, key="id").only_in_target == 1
 
 
+def test_folders_that_name_a_partition_give_its_column(tmp_path):
+    ROWS.write_parquet(tmp_path / "out", partition_by=["region", "day"])
+    assert assert_same(tmp_path / "out", ROWS, key="id").source.columns == 3
+    for path in (tmp_path / "out").rglob("*.parquet"):
+        pl.read_parquet(path, hive_partitioning=False).select("id").write_parquet(path)
+    assert assert_same(tmp_path / "out", ROWS, key="id").equal == 4
+
+
+def test_an_empty_file_has_no_rows_and_no_columns(tmp_path):
+    (tmp_path / "a.csv").touch()
+    options = {"key": "code", "rename": {"code": "id"}, "ignore": "gone"}
+    result = compare(tmp_path / "a.csv", ROWS, where="id > 1", **options)
+    assert (result.source.rows, result.source.columns, result.only_in_target) == (0, 0, 3)
+    assert result.columns_only_in_target == ROWS.columns
+    assert compare(ROWS.clear(), tmp_path / "a.csv").faults() == ["3 columns only in the source"]
+    assert_same(tmp_path / "a.csv", tmp_path / "a.csv", key="id")
+    ROWS.write_csv(tmp_path / "b.csv")
+    assert assert_same(tmp_path, ROWS, key="id").equal == 4
+
+
 @pytest.mark.parametrize("mapping", [None, {"delta.columnMapping.mode": "name"}])
 def test_a_partitioned_delta_table_and_its_versions(tmp_path, mapping):
     write_deltalake(tmp_path, ROWS, partition_by=["region", "day"], configuration=mapping)

@@ -226,6 +226,20 @@ def test_many_mismatches_are_counted_and_few_listed(site):
     assert (result["mismatch_count"], len(result["mismatches"])) == (500, 100)
 
 
+def test_a_key_with_very_many_rows_is_counted_in_full(site):
+    site.define(
+        source="inbox/{date}.csv", mode="upsert", key=["id"], order_by=["n"], max_rejects="100%"
+    )
+    crowds = [f"1,{n},a" for n in range(700)] + ["2,1,a"] * 500 + ["2,1,b"] + ["3,1,a"] * 300
+    site.deliver("2026-01-01.csv", "\n".join(["id,n,v", *crowds]))
+    site.run()
+    (delivery,) = site.deliveries()
+    assert (delivery["rows_loaded"], delivery["rows_rejected"]) == (2, 501)
+    assert proof(site, memory="100KB")["match"]
+    delta(site).update({"n": "'698'", "_line": "700"}, predicate="id = '1'")
+    assert found(site) == [("surplus", "2026-01-01.csv", {"id": "1"}, None)]
+
+
 def test_run_verifies_only_what_is_new(site):
     site.define(source="inbox/{date}.csv").deliver("2026-01-01.csv", "a\n1\n2\n")
     site.run()

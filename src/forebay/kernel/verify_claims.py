@@ -1,8 +1,9 @@
 """What raw claims of each key. Stated afresh from the rules: none of the loader's code is used.
 
 A raw row has `key`, `content` (a digest of its compared cells; null for a delete), `cells` (a
-digest of them all), `delivery` (numbered by date, then name), `line`, `day`, `at`, `bad` and any
-`order` columns. A claim is a row that stands, or an absence, which has no delivery.
+digest of them all), `delivery` (numbered by date, then name), `line`, `day`, `at`, `bad`, `weight`
+(how many rows it speaks for) and any `order` columns. A claim is a row that stands, or an absence,
+which has no delivery.
 """
 
 from collections.abc import Sequence
@@ -19,8 +20,25 @@ CLAIM = pl.Schema(
         "at": pl.Int64,
     }
 )
-RAW = pl.Schema([*CLAIM.items(), ("cells", pl.UInt64), ("bad", pl.Boolean)])
+RAW = pl.Schema([*CLAIM.items(), ("cells", pl.UInt64), ("bad", pl.Boolean), ("weight", pl.UInt32)])
 _INSTANT = ("key", "day", "at")
+_SAMPLE = 500
+
+
+def thinned(rows: pl.DataFrame) -> pl.DataFrame:
+    """Leaves two rows to speak for each crowd, so that no key can flood a task with repeats.
+
+    They are its leader, which takes the `weight` of all, and the first that contradicts it.
+    """
+    sample = rows.gather_every(1 + rows.height // _SAMPLE).select(_INSTANT)
+    if not sample.is_duplicated().any():
+        return rows
+    crowd = (*_INSTANT, "delivery", "bad")
+    leads = pl.struct(crowd).is_first_distinct()
+    weighed = _by_precedence(rows, crowd).with_columns(
+        weight=pl.col("weight").sum().over(crowd) * leads
+    )
+    return weighed.unique([*crowd, "dissents"], keep="first").drop("dissents")
 
 
 def with_fates(rows: pl.DataFrame) -> pl.DataFrame:
@@ -30,19 +48,21 @@ def with_fates(rows: pl.DataFrame) -> pl.DataFrame:
     alone = rows.filter(~crowded).with_columns(stands=good)
     if not crowded.any():
         return alone
-    order = sorted(name for name in rows.columns if name.startswith("order"))
-    descending = [True] * len(order) + [False, False]
-    crowd = rows.filter(crowded).sort(
-        *order, "delivery", "line", descending=descending, nulls_last=True
-    )
-    top = pl.all_horizontal(
-        True, *(pl.col(name).eq_missing(pl.col(name).first().over(_INSTANT)) for name in order)
-    )
-    dissents = top & pl.col("content").ne_missing(pl.col("content").first().over(_INSTANT))
-    crowd = crowd.with_columns(bad=dissents).with_columns(pl.col("bad").any().over(_INSTANT))
+    crowd = _by_precedence(rows.filter(crowded), _INSTANT)
+    crowd = crowd.with_columns(bad=pl.col("dissents").any().over(_INSTANT)).drop("dissents")
     return pl.concat(
         [alone, crowd.with_columns(stands=good & pl.struct(_INSTANT).is_first_distinct())]
     )
+
+
+def _by_precedence(rows: pl.DataFrame, crowd: Sequence[str]) -> pl.DataFrame:
+    """Each crowd's leader comes first. A row `dissents` if it ties with it, and yet differs."""
+    order = sorted(name for name in rows.columns if name.startswith("order"))
+    descending = [True] * len(order) + [False, False]
+    rows = rows.sort(*order, "delivery", "line", descending=descending, nulls_last=True)
+    ties = (pl.col(name).eq_missing(pl.col(name).first().over(crowd)) for name in order)
+    differs = pl.col("content").ne_missing(pl.col("content").first().over(crowd))
+    return rows.with_columns(dissents=pl.all_horizontal(differs, *ties))
 
 
 def standing(rows: pl.DataFrame) -> pl.DataFrame:
@@ -85,7 +105,7 @@ def timed_snapshots(
 
     When a row takes effect depends on its key's last start or end, so days are taken in turn.
     """
-    past = CLAIM.to_frame()
+    past, settled = CLAIM.to_frame(), []
     by_day = rows.partition_by("day", as_dict=True)
     for day in days:
         today = by_day.get((day,), rows.clear())
@@ -100,7 +120,12 @@ def timed_snapshots(
         past = one_for_each_instant(pl.concat(claims), ("day", "stated")).drop("stated")
         before = pl.when(_same("key", 1)).then(pl.col("content").shift())
         past = past.filter(pl.col("content").ne_missing(before))
-    return past
+        # No later day can undo a start up to this one, and so reach the claim before it.
+        lasting = (pl.col("at") <= day) & pl.col("content").is_not_null()
+        beyond_reach = _same("key", -1) & lasting.shift(-1)
+        settled.append(past.filter(beyond_reach))
+        past = past.filter(~beyond_reach)
+    return pl.concat([*settled, past])
 
 
 def _taking_effect(claims: pl.DataFrame, last: pl.DataFrame, day: int) -> pl.DataFrame:

@@ -206,6 +206,12 @@ class _Remote(io.RawIOBase):
     def __init__(self, blob: Blob, size: int) -> None:
         self._blob, self._size, self._at = blob, size, 0
 
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._at = offset + (0, self._at, self._size)[whence]
         return self._at

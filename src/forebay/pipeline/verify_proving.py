@@ -40,9 +40,11 @@ class Judge:
         found = properties.of_every_row(held, raw) | self._breaches(raw, held)
         breaches = properties.first_breaches(found)
         first = breaches.sort("delivery", "line", "property").head(MOST_LISTED)
+        tallies = raw.group_by("delivery").agg(
+            bad=pl.col("weight").cast(pl.Int64).filter("bad").sum(), standing=pl.sum("stands")
+        )
         bad, standing = (
-            dict(raw["delivery"].filter(raw[name]).value_counts().iter_rows())
-            for name in ("bad", "stands")
+            dict(tallies.select("delivery", name).iter_rows()) for name in ("bad", "standing")
         )
         return Output(Judged(first, breaches.height, bad, standing))
 

@@ -17,7 +17,7 @@ from forebay.engines.routing import route_by_hash
 from forebay.kernel import fingerprint
 from forebay.kernel.columns import INSTANT, cell
 from forebay.kernel.dtypes import polars_type
-from forebay.kernel.verify_claims import RAW
+from forebay.kernel.verify_claims import RAW, thinned
 from forebay.kernel.verify_properties import HELD
 from forebay.lake.slices import Slice, TableColumns
 from forebay.pipeline.pieces import Piece
@@ -116,7 +116,8 @@ class Rereading:
         thin = thin.with_columns(at=frame["at"] if self.feed.valid_from else "day")
         if self.feed.deleted_when:
             thin = thin.with_columns(content=pl.when(~frame["deletes"]).then("content"))
-        thin = thin.select(*RAW, pl.col("^order .*$"))
+        thin = thin.with_columns(weight=pl.lit(1, pl.UInt32)).select(*RAW, pl.col("^order .*$"))
+        thin = thinned(thin) if self.feed.keyed else thin
         return Output(report, route_by_hash(thin, pl.col("key"), buckets))
 
     def scan_table(

@@ -12,14 +12,16 @@ import polars as pl
 from forebay.definition.contract import Column
 from forebay.definition.secrets import scrub
 from forebay.engines.choosing import open_engine
+from forebay.engines.engine import Engine
 from forebay.errors import SystemFault
+from forebay.kernel.compare_columns import Names
 from forebay.progress import Progress, silent
 from forebay.reconcile.opening import Opener, Setting
 from forebay.reconcile.options import EVERY_NUMBER, Options, validated
 from forebay.reconcile.planning import Planner
 from forebay.reconcile.result import Comparison
 from forebay.reconcile.running import checking_dates, run_comparison
-from forebay.reconcile.side import SIDES, Side
+from forebay.reconcile.side import SIDES, OpenSide, Side
 
 Amount = str | float | Decimal
 
@@ -75,19 +77,58 @@ def compare(
         with open_engine(engine, memory, progress) as (opened, scratch):
             opener = Opener(setting, opened, scratch, declared)
             sides = [opener.open(side, word) for side, word in zip(given, SIDES, strict=True)]
-            planner = Planner(sides, options, (declared and declared.columns) or {})
-            rules = planner.rules()
-            filters = [
-                tuple(
-                    planner.row_filter(one, place) for one in (where, side.where) if one is not None
-                )
-                for place, side in enumerate(given)
-            ]
-            rules = checking_dates(opened, sides, rules, planner.undeclared_text())
-            result = run_comparison(opened, sides, rules, filters, all_rows)
+            conditions = [[one for one in (where, side.where) if one is not None] for side in given]
+            columns = (declared and declared.columns) or {}
+            result = _compare_open(opened, sides, options, columns, conditions, all_rows)
     except OSError as error:
         raise SystemFault(scrub(f"{error}. Running again may help.")) from error
     return replace(result, leniencies=list(_leniencies(options, where, given)))
+
+
+def _compare_open(
+    engine: Engine,
+    sides: Sequence[OpenSide],
+    options: Options,
+    contract: Mapping[str, Column],
+    conditions: Sequence[Sequence[str | pl.Expr]],
+    all_rows: bool,
+) -> Comparison:
+    """An empty file has no columns for the options to name, so it borrows the other side's."""
+    blank = [not side.fields for side in sides]
+    if any(blank):
+        options = Options() if all(blank) else _for_one_side(options, sides[blank[0]])
+        conditions = [() if blank[side] else conditions[side] for side in (0, 1)]
+        sides = [replace(side, fields=sides[blank[0]].fields) for side in sides]
+    planner = Planner(sides, options, contract)
+    rules = planner.rules()
+    filters = [tuple(planner.row_filter(one, side) for one in conditions[side]) for side in (0, 1)]
+    rules = checking_dates(engine, sides, rules, planner.undeclared_text())
+    result = run_comparison(engine, sides, rules, filters, all_rows)
+    names = [read.name for read in rules.reads[0] if not read.ignored]
+    if blank[0]:
+        return replace(
+            result, source=replace(result.source, columns=0), columns_only_in_target=names
+        )
+    if blank[1]:
+        return replace(
+            result, target=replace(result.target, columns=0), columns_only_in_source=names
+        )
+    return result
+
+
+def _for_one_side(options: Options, side: OpenSide) -> Options:
+    names = Names([one.name for one in side.fields])
+    twins = {**options.rename, **{new: old for old, new in options.rename.items()}}
+
+    def own(name: str) -> str:
+        return twins.get(name, name) if names.find(name) is None else name
+
+    return Options(
+        key=tuple(map(own, options.key)),
+        ignore=tuple(own(name) for name in options.ignore if names.find(own(name)) is not None),
+        types={own(name): one for name, one in options.types.items()},
+        formats=options.formats,
+    )
 
 
 def assert_same(source: Any, target: Any, **options: Any) -> Comparison:

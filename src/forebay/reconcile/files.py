@@ -1,10 +1,13 @@
 """Files as a side: one, or many whose columns are joined by name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -22,11 +25,16 @@ from forebay.kernel.compare_reading import BROKEN, BROKEN_TEXT, LINE, ORIGIN
 from forebay.reconcile.side import OpenSide
 from forebay.stores.store import Blob
 
+_PARTITION_FOLDER = re.compile(r"(?<![^/])([^/=]+)=([^/]*)/")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
 
 class _Part(NamedTuple):
     name: str
     split: Split
     blob: Blob
+    partition: tuple[str | None, ...]
+    """The values that its path gives to the columns after its own."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,11 @@ class _FilePiece:
 
     def read(self) -> pl.DataFrame:
         rows = _read(self.parts)
-        frame = rows.frame.select(
+        frame = rows.frame
+        partitions = zip(*(part.partition for part in self.parts), strict=True)
+        for place, values in enumerate(partitions, frame.width - 2):
+            frame = frame.with_columns(pl.Series(str(place), values, pl.String)[frame["part"]])
+        frame = frame.select(
             "part",
             LINE,
             *(
@@ -79,31 +91,33 @@ def open_files(
     engine: Engine,
     scratch: Path,
 ) -> OpenSide:
+    opening = partial(
+        open_document, expected=expected, split_size=engine.split_size, scratch=scratch
+    )
     documents = []
     for name, path in files:
         try:
-            documents.append(
-                open_document(
-                    path,
-                    name,
-                    format,
-                    expected=expected,
-                    split_size=engine.split_size,
-                    scratch=scratch,
-                )
-            )
+            documents.append((name, opening(path, name, format)))
         except Refusal as refusal:
-            raise _unreadable(name, refusal) from None
-    fields = _joined(documents)
+            if refusal.reason.code != "empty":
+                raise _unreadable(name, refusal) from None
+    fields: dict[str, Field] = {}
     alike: dict[tuple[Any, ...], list[_Part]] = defaultdict(list)
-    for (name, _), one in zip(files, documents, strict=True):
-        blob = engine.share(one.path)
-        kind = (one.names, one.types, one.typed, one.format, *map(type, one.splits[:1]))
-        alike[kind] += [_Part(name, split, blob) for split in one.splits]
+    for name, one in documents:
+        blob, partition = engine.share(one.path), _partition(name, one)
+        reader = tuple(map(type, one.splits[:1]))
+        kind = (one.names, one.types, one.typed, tuple(partition), one.format, reader)
+        alike[kind] += [_Part(name, split, blob, (*partition.values(),)) for split in one.splits]
+    shapes = []
+    for (names, types, typed, in_path, *_), parts in alike.items():
+        own = [Field(*column, typed) for column in zip(names, types, strict=True)]
+        own += [Field(name, "string", False) for name in in_path]
+        shapes.append(({name_key(new.name): at for at, new in enumerate(own)}, parts))
+        for new in own:
+            fields[name_key(new.name)] = _holding_both(fields.get(name_key(new.name), new), new)
     pieces = [
         _FilePiece(pack, tuple(map(places.get, fields)), len(files) > 1)
-        for (names, *_), parts in alike.items()
-        for places in [{name_key(name): at for at, name in enumerate(names)}]
+        for places, parts in shapes
         for pack in _packs(parts, engine.split_size)
     ]
     return OpenSide(
@@ -112,20 +126,20 @@ def open_files(
         pieces,
         format,
         origin="_file" if len(files) > 1 else None,
-        headed=all(one.headed for one in documents),
-        slow=not all(one.typed for one in documents),
+        headed=all(one.headed for _, one in documents),
+        slow=not all(one.typed for _, one in documents),
     )
 
 
-def _joined(documents: Sequence[Document]) -> dict[str, Field]:
-    fields: dict[str, Field] = {}
-    for names, types, typed in dict.fromkeys(
-        (one.names, one.types, one.typed) for one in documents
-    ):
-        for name, type_name in zip(names, types, strict=True):
-            new = Field(name, type_name, typed)
-            fields[name_key(name)] = _holding_both(fields.get(name_key(name), new), new)
-    return fields
+def _partition(name: str, document: Document) -> dict[str, str | None]:
+    """Spark and Hive keep a partition's values only in its folders' names, as `region=north`."""
+    found = {unquote(column): value for column, value in _PARTITION_FOLDER.findall(name)}
+    stored = set(map(name_key, document.names)) if found else set()
+    return {
+        column: None if value in ("", _NULL_PARTITION) else unquote(value)
+        for column, value in found.items()
+        if name_key(column) not in stored
+    }
 
 
 def _holding_both(old: Field, new: Field) -> Field:
