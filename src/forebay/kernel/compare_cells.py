@@ -11,11 +11,13 @@ from forebay.definition.types import FLOATS, MOST_DIGITS, decimal_size, is_neste
 from forebay.kernel.compare_columns import TIMES, Pair, Rules, Tolerance
 from forebay.kernel.compare_reading import leftover
 from forebay.kernel.dtypes import polars_type
+from forebay.kernel.numbers import without_marks
 from forebay.kernel.readings import only
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
 
 _OUTSIDE_JSON_STRINGS = r'("(?:[^"\\]|\\.)*")|\s+'
+_PLAIN_NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)$"
 _FLOAT_STEP = 2.0**-52
 
 
@@ -39,12 +41,24 @@ def comparable(rows: pl.DataFrame, side: int, pair: Pair, rules: Rules) -> Cells
     if pair.type == "string" and any(is_nested(one.type) for one in pair.reads):
         return Cells(cells.values.str.replace_all(_OUTSIDE_JSON_STRINGS, "${1}"))
     values = cells.values
+    if pair.numeral:
+        values = _plain_numbers(values, rules.formats[side])
     if pair.type == "string":
         values = values.str.strip_chars() if rules.trim else values
         values = values.str.to_lowercase() if rules.ignore_case else values
     if pair.blank_is_null and pair.type in ("string", "binary"):
         values = only(values, (values != ("" if pair.type == "string" else b"")).fill_null(True))
     return Cells(values, cells.leftovers)
+
+
+def _plain_numbers(texts: pl.Series, format: Format) -> pl.Series:
+    """Without the signs and zeros that say nothing. Other text stays as it is."""
+    numbers = without_marks(texts.str.strip_chars(), format)
+    numbers = only(numbers, numbers.str.contains(_PLAIN_NUMBER).fill_null(False))
+    numbers = numbers.str.replace(r"^(?:\+|(-))?0*", "${1}").str.replace(
+        r"(\.\d*[1-9])0+$|\.0*$", "${1}"
+    )
+    return numbers.str.replace("^-?$", "0").fill_null(texts)
 
 
 def _convert(cells: Cells, type_name: str, format: Format) -> Cells:

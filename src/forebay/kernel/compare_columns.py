@@ -27,6 +27,8 @@ class Field:
     type: str
     typed: bool
     """False where the file states no types, so that an empty cell may be null or ""."""
+    numeral: bool = False
+    """A database's number that no type holds, and so is exact text."""
 
     @property
     def is_text(self) -> bool:
@@ -57,6 +59,8 @@ class Pair:
     type: str
     blank_is_null: bool
     tolerance: Tolerance | None = None
+    numeral: bool = False
+    """It is compared as text, after each number is given one spelling."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ LINE, ORIGIN = "line", "origin"
 BROKEN, BROKEN_TEXT = "broken", "broken text"
 """Only in a frame that has broken rows: why, and their text. Their cells are null."""
 
+_WHOLE = "decimal(38,0)"
 _TIME = r"(?:[T ][0-9]{1,2}:[0-9]{2}.*)?$"
 _YEAR_FIRST = rf"^[0-9]{{4}}[-/](?:0[0-9]|1[0-2])[-/](?:[0-2][0-9]|3[01]){_TIME}"
 _YEAR_LAST = rf"^[0-3]?[0-9][-/.][0-3]?[0-9][-/.][0-9]{{4}}{_TIME}"
@@ -54,15 +55,38 @@ def _type_column(cells: pl.Series, read: Read, format: Format) -> Iterator[pl.Se
     elif cells.dtype.is_nested():
         cells = spell(cells)
     values, problems = read_values(cells, read.type, format, read.formats)
-    yield values.alias(read.cell)
+    texts = None
     if problems is not None:
         texts = spell(only(cells, problems.is_not_null()))
         texts, problems = _excuse(texts, problems, read, format)
-        yield texts.alias(leftover(read.cell))
     elif read.holds_dates:
         problems = _date_problems(values)
+    if (rounded := _rounded(cells, values, format)) is not None:
+        values = only(values, rounded.is_null())
+        texts = rounded if texts is None else texts.fill_null(rounded)
+    yield values.alias(read.cell)
+    if texts is not None:
+        yield texts.alias(leftover(read.cell))
     if problems is not None and not read.ignored and problems.null_count() < len(problems):
         yield problems.alias(problem(read.cell))
+
+
+def _rounded(cells: pl.Series, values: pl.Series, format: Format) -> pl.Series | None:
+    """The whole numbers, such as 2^53 + 1, that became another when they were read as floats.
+
+    A float has two honest spellings: all of its digits, and its shortest digits and then zeros.
+    """
+    if cells.dtype != pl.String or not values.dtype.is_float():
+        return None
+    large = values.abs() >= 2.0 ** (24 if values.dtype == pl.Float32 else 53)
+    if not large.any():
+        return None
+    texts = only(cells, (large & ~cells.str.contains("[eE]")).fill_null(False))
+    stated = read_values(texts, _WHOLE, format).values
+    floats = only(values, stated.is_not_null())
+    shortest = read_values(floats.cast(pl.String), _WHOLE, Format()).values
+    honest = (stated.to_physical() == floats.cast(pl.Int128)) | stated.eq_missing(shortest)
+    return None if honest.all() else spell(only(stated, ~honest.fill_null(True)))
 
 
 def _excuse(texts: pl.Series, problems: pl.Series, read: Read, format: Format) -> Reading:

@@ -79,6 +79,8 @@ class Planner:
             for source, target in [reads[one]]
             if source and target and not one.ignored
         }
+        if self._options.ignore and all(one.ignored for one in self._columns):
+            raise UsageError("--ignore: no column is left to compare.")
         key = tuple(pairs.pop(one) for one in self._key)
         if EVERY_NUMBER in self._options.tolerance and not any(
             one.tolerance for one in pairs.values()
@@ -232,7 +234,8 @@ class Planner:
         text = self._tolerance_text(column, type_name)
         blank_is_null = not all(one and one.typed for one in column.fields)
         tolerance = None if text is None else _tolerance(text, column.name, type_name)
-        return Pair(column.name, (source, target), type_name, blank_is_null, tolerance)
+        numeral = type_name == "string" and any(one and one.numeral for one in column.fields)
+        return Pair(column.name, (source, target), type_name, blank_is_null, tolerance, numeral)
 
 
 def _by_position(source: Sequence[Field], target: Sequence[Field]) -> dict[int, int]:
