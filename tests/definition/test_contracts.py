@@ -35,7 +35,7 @@ def types(feed):
 
 
 def rejects(site):
-    return [(one["line"], one["column"]) for one in site.project.rejects("t").to_json()]
+    return site.project.rejects("t").select("line", "column").rows()
 
 
 def test_a_text_control_file_gives_names_and_may_change(site):

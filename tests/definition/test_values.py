@@ -8,10 +8,10 @@ from fractions import Fraction
 
 import polars as pl
 import pytest
-from forebay.kernel.dtypes import polars_type
 
 from forebay.definition.contract import Column
 from forebay.definition.format import Format
+from forebay.kernel.dtypes import polars_type
 from forebay.kernel.rules import check_rules
 from forebay.kernel.values import read_values
 

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
+from database_services import PASSWORD
 from support import public_data
 
 import forebay
@@ -107,7 +108,8 @@ def test_two_layouts_and_an_empty_file_are_one_feed(site):
     ],
 )
 def test_types_come_from_every_file_and_never_narrow(site, cells, expected):
-    init(site, {f"t_{at}.csv": f"id;value\n{at};{cell}\n" for at, cell in enumerate(cells)})
+    files = {f"t_2026-01-0{at}.csv": f"id;value\n{at};{cell}\n" for at, cell in enumerate(cells, 1)}
+    init(site, files)
     assert site.run().exit_code == 0
     got = [value for _, value in site.rows("id", "value")]
     assert [(type(one), one) for one in got] == [(type(one), one) for one in expected or cells]
@@ -184,7 +186,8 @@ def test_nothing_to_load(site):
     assert not (site.folder / "forebay.yaml").exists()
 
 
-def test_a_whole_database(site, database):
+def test_a_whole_database(site, database, monkeypatch):
+    monkeypatch.setenv("FOREBAY_PASSWORD", PASSWORD)
     database.sql(
         "CREATE TABLE sales (shop INT, item INT, cost INT, PRIMARY KEY (shop, item))",
         "CREATE TABLE notes (note VARCHAR(9))",
@@ -204,10 +207,10 @@ def test_a_whole_database(site, database):
 
 def test_a_password_is_not_written_down(site, postgres, monkeypatch):
     postgres.sql("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
-    monkeypatch.setenv("SHOP_PASSWORD", "s3cret/word")
-    _, said = init(site, source=postgres.url.replace("@", ":s3cret%2Fword@"))
+    monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
+    _, said = init(site, source=postgres.url)
     text = (site.folder / "forebay.yaml").read_text()
-    assert "s3cret" not in text + said and "${env:SHOP_PASSWORD}" in text
+    assert PASSWORD not in text + said and "${env:SHOP_PASSWORD}" in text
     assert site.run().exit_code == 0
 
 

@@ -129,6 +129,7 @@ def test_each_command_and_option_is_documented(name):
     mentioned = set(re.findall(r"--[a-z-]+", own + shared))
     # compare's options come in pairs, which the manual describes once.
     mentioned |= {one.replace("--source-", "--target-") for one in mentioned}
+    mentioned |= {one.replace("--target-", "--source-") for one in mentioned}
     assert options_of(COMMANDS.commands[name]) | options_of(COMMANDS) <= mentioned
 
 
@@ -144,7 +145,9 @@ def test_each_key_of_the_project_file_is_documented():
     keys = {
         key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())
     }
-    code = " ".join(re.findall(r"`+([^`]+)`", "\n".join(page.read_text() for page in MANUAL)))
+    manual = "\n".join(page.read_text() for page in MANUAL)
+    blocks = [body for _, _, body in FENCE.findall(manual)]
+    code = " ".join([*blocks, *re.findall(r"`([^`\n]+)`", FENCE.sub("", manual))])
     assert len(keys) > 80
     assert not keys - set(re.findall(r"\w+", code))
 

@@ -33,7 +33,7 @@ def test_the_demos_report_tells_its_story(site, cli, tab):
     if os.environ.get("FOREBAY_REWRITE_DOCS"):
         tab.screenshot(Path(__file__).parents[2] / "docs/report.png")
     assert texts(tab, "h1") == ["1 delivery needs a decision"]
-    assert texts(tab, ".lines td")[:3] == ["6", "balance", "12O.50"]
+    assert texts(tab, ".lines td")[:3] == ["6", "balance", "overdue"]
     assert [texts(tab, f"i.{state}") for state in ("late", "gap", "quarantined")] == [
         ["8"],
         ["13"],
@@ -75,7 +75,7 @@ def test_values_can_be_left_out(shop, cli):
     for value in ("plenty", "Headless"):
         assert value in (shop.folder / "full.html").read_text()
         assert value not in (shop.folder / "report.html").read_text()
-    assert "<td>3</td><td>due</td>" in (shop.folder / "report.html").read_text()
+    assert "<td>3</td><td><span>due</span></td>" in (shop.folder / "report.html").read_text()
 
 
 def test_schema_changes_and_a_failed_verification_show(site, cli, tab):

@@ -53,7 +53,7 @@ def demo(
             *outcome(proof),
             "",
             [
-                f"Open {folder / 'report.html'}, or try these commands after ",
+                f"Open {folder / 'report.html'}, or try the commands above after: ",
                 Span(f"cd {shlex.quote(str(folder))}", "command"),
             ],
         ]

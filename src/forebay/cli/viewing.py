@@ -1,7 +1,7 @@
 """The commands that show rows."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -57,7 +57,7 @@ def rejects(
     elif rows.is_empty():
         say([f"{feed}: no bad rows"])
     else:
-        _print(iter([rows.drop("delivery")]), limit, ("fault", "reason"))
+        _print(iter([rows.drop("delivery")]), limit, "fault", whole="reason")
 
 
 def show(
@@ -74,9 +74,10 @@ def show(
     from forebay.report.rows import json_list
 
     with o.open_project(project, param) as opened:
+        known = opened.definition.feeds.get(feed)
+        key_columns = known.key if known else ()
         if key:
-            known = opened.definition.feeds.get(feed)
-            parts = _key_parts(key, len(known.key) if known else 1)
+            parts = _key_parts(key, len(key_columns))
             batches = iter([opened.show(feed, as_of=as_of, key=parts)])
         else:
             batches = opened.batches(feed, as_of=as_of)
@@ -86,7 +87,7 @@ def show(
     elif as_json:
         all(map(write, json_list(batches)))
     else:
-        _print(batches, limit, ("row", None))
+        _print(batches, limit, "row", order=() if key else key_columns)
 
 
 def _key_parts(key: list[str], columns: int) -> list[str]:
@@ -113,14 +114,17 @@ def _export(batches: Iterator["pl.DataFrame"], out: Path, feed: str, as_json: bo
 
 
 def _print(
-    batches: Iterator["pl.DataFrame"], limit: int | None, words: tuple[str, str | None]
+    batches: Iterator["pl.DataFrame"],
+    limit: int | None,
+    noun: str,
+    whole: str | None = None,
+    order: Sequence[str] = (),
 ) -> None:
     import polars as pl
 
-    from forebay.report.rows import row_table
+    from forebay.report.rows import in_order, row_table
     from forebay.report.wording import count
 
-    noun, whole = words
     most = _SHOWN if limit is None else limit
     first = next(batches)
     shown, total = first.clear(), 0
@@ -129,4 +133,4 @@ def _print(
         total += batch.height
     more = f"{shown.height:,} of {count(total, noun)}. --limit N shows more; --out FILE writes all."
     footer: Line = more if total > shown.height else count(total, noun)
-    say([*row_table(shown, whole), footer])
+    say([*row_table(in_order(shown, order), whole), footer])

@@ -12,6 +12,15 @@ CONTRACT_TYPES = ("string", "integer", "float", "boolean", "date", "timestamp", 
 MOST_DIGITS = 38
 INTEGER_DIGITS = {"int8": 3, "int16": 5, "int32": 10, "int53": 16, "integer": 19}
 FLOATS = ("float32", "float")
+DELTA_TYPES = {
+    "int8": "byte",
+    "int16": "short",
+    "int32": "integer",
+    "integer": "long",
+    "float32": "float",
+    "float": "double",
+}
+"""Delta's names for the types, where they differ."""
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 

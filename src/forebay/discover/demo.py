@@ -68,7 +68,7 @@ def _row(key: int, day: int) -> str:
         city = "Leeds" if day < LATE_DAY.day else "Porto"
         balance = "120.00" if day < 12 else "0.00"
     if (key, day) == (6, _BAD_DAY):
-        balance = "12O.50"
+        balance = "overdue"
     return f"{key},{name},{city},{balance}"
 
 

@@ -40,7 +40,7 @@ def _feed(command: str, feed: FeedResult, options: Sequence[str], everything: bo
         headline = notes.pop(0) if notes else _WHEN_EMPTY.get(command, "nothing to do")
     lines: list[Line] = [[Span(feed.feed, "bold"), ": ", headline]]
     lines += _listing(feed, options, everything)
-    if feed.keys:
+    if feed.keys and any(feed.keys.values()):
         lines.append(f"  Keys: {wording.key_changes(feed.keys)}")
     lines += [line for note in notes for line in paragraph(note, "  ")]
     return lines + _problems(command, feed, options, everything)
@@ -99,7 +99,7 @@ def _problems(
     alike: dict[object, list[Delivery]] = {}
     for one in waiting:
         alike.setdefault(one.id if everything else one.reasons, []).append(one)
-    groups = list(alike.values())[: None if everything else _EXPLAINED]
+    groups = list(alike.values())[0 if everything else -_EXPLAINED :]
     lines: list[Line] = []
     for first, *others in groups:
         more = f" and {len(others):,} more" if others else ""
@@ -116,15 +116,15 @@ def _problems(
     if command == "plan":
         return lines
     if waiting:
-        steps = wording.remedies(feed.feed, waiting[0], options)
-        lines += ["", f"  Next, for {waiting[0].name}:" if waiting[1:] else "  Next:"]
-        return lines + next_steps(steps, "    ")
+        example = groups[-1][0]
+        lines += ["", f"  Next, for {example.name}:" if waiting[1:] else "  Next:"]
+        return lines + _steps(wording.remedies(feed.feed, example, options))
     if any(one.rows_rejected for one in feed.deliveries if one.status == "loaded"):
         rejects = wording.command("rejects", feed.feed, options=options)
         lines.append(["  Bad rows were left out: ", Span(rejects, "command")])
     return lines
 
 
-def next_steps(steps: Sequence[wording.Step], indent: str = "  ") -> list[Line]:
+def _steps(steps: Sequence[wording.Step]) -> list[Line]:
     rows = [[Span(step.command, "command"), Span(f"# {step.purpose}", "dim")] for step in steps]
-    return table((), rows, indent=indent)
+    return table((), rows, indent="    ")

@@ -106,7 +106,7 @@ def _view(project: Project, name: str, values: bool, options: Sequence[str]) -> 
     problems = [
         Problem(
             one,
-            [_explanation(reason, values) for reason in one.reasons],
+            [_explanation(reason, values, one.id in bad_lines) for reason in one.reasons],
             bad_lines.get(one.id, []),
             wording.remedies(name, one, options),
         )
@@ -129,7 +129,9 @@ def _view(project: Project, name: str, values: bool, options: Sequence[str]) -> 
     )
 
 
-def _explanation(reason: Reason, values: bool) -> str:
+def _explanation(reason: Reason, values: bool, lines_follow: bool) -> str:
+    if lines_follow and reason.code == "max_rejects":
+        return wording.explanation(reason).partition("\n")[0]
     if values or reason.code in _NEVER_QUOTE:
         return wording.explanation(reason)
     return f"{reason.code.replace('_', ' ').capitalize()}. `forebay status` has the details."

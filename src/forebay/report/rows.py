@@ -1,10 +1,11 @@
 """Rows for a terminal, and as JSON."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
+from forebay.definition.contract import name_key
 from forebay.kernel.spelling import spell
 from forebay.report.terminal import Cell, Line, Span, shorten, table
 
@@ -13,19 +14,16 @@ _CELL = 48
 
 def row_table(rows: pl.DataFrame, whole: str | None = None) -> list[Line]:
     """Long cells are cut short, except in the column `whole`."""
-    columns: list[list[Cell]] = [
-        [
-            Span("null", "dim")
-            if text is None
-            else text
-            if one.name == whole
-            else shorten(text, _CELL)
-            for text in _brief(one)
-        ]
-        for one in rows
-    ]
+    columns = [[_cell(text, one.name == whole) for text in _brief(one)] for one in rows]
     numeric = [place for place, dtype in enumerate(rows.dtypes) if dtype.is_numeric()]
     return table(rows.columns, zip(*columns, strict=True), numeric, indent="")
+
+
+def in_order(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Sorted by those of these columns that it has."""
+    places = {name_key(name): place for place, name in enumerate(rows.columns)}
+    by = [pl.nth(places[name]) for name in map(name_key, names) if name in places]
+    return rows.sort(by, maintain_order=True) if by else rows
 
 
 def json_list(batches: Iterable[pl.DataFrame]) -> Iterator[str]:
@@ -36,6 +34,12 @@ def json_list(batches: Iterable[pl.DataFrame]) -> Iterator[str]:
             yield opening + _objects(batch).str.join(",\n").item()
             opening = ",\n"
     yield "[]\n" if opening == "[\n" else "\n]\n"
+
+
+def _cell(text: str | None, whole: bool) -> Cell:
+    if text is None:
+        return Span("null", "dim")
+    return text if whole else shorten(text, _CELL)
 
 
 def _brief(column: pl.Series) -> pl.Series:

@@ -21,6 +21,7 @@ _RELEASES = {
     "load it as it is",
 )
 _ADVICE = re.compile(r"(?<=\.) [^.]{0,80}`forebay (?:rejects|release) [^`]+`[^.]{0,80}\.")
+_EXAMPLE = re.compile(r"[:;] line(?= \d)")
 
 
 class Step(NamedTuple):
@@ -52,8 +53,12 @@ def command(*words: str, options: Sequence[str] = ()) -> str:
 
 
 def explanation(reason: Reason) -> str:
-    """The message without the commands in it, for where `remedies` stand beside it."""
-    return _ADVICE.sub("", reason.message)
+    """The message without the commands in it, for where `remedies` stand beside it.
+
+    Each bad line that it gives as an example starts a line of its own.
+    """
+    message = _ADVICE.sub("", reason.message)
+    return _EXAMPLE.sub(".\nLine", message) if reason.code == "max_rejects" else message
 
 
 def remedies(feed: str, delivery: Delivery, options: Sequence[str] = ()) -> list[Step]:
@@ -61,7 +66,7 @@ def remedies(feed: str, delivery: Delivery, options: Sequence[str] = ()) -> list
     codes = [reason.code for reason in delivery.reasons]
     steps = [(("run", feed), "after correcting the file or the project file")]
     if delivery.rejects:
-        steps.insert(0, (("rejects", feed), "list the bad rows"))
+        steps.insert(0, (("rejects", feed, delivery.id), "list its bad rows"))
     actions = [Step(command(*words, options=options), purpose) for words, purpose in steps]
     if codes and all(code in _RELEASES for code in codes) and not delivery.released:
         release = command("release", feed, delivery.id, options=options)
