@@ -59,6 +59,11 @@ def test_suggested_commands_reach_the_same_project(shop, cli, monkeypatch):
         ("show t --out rows.txt", ".parquet"),
         ("release t nothing.csv", "no delivery"),
         ("report --out inbox", "folder"),
+        ("report --out forebay.yaml/page.html", "cannot write"),
+        ("demo forebay.yaml/demo", "Cannot make"),
+        ("show t --limit 99999999999999999999", "--limit"),
+        ("init inbox", "--force"),
+        ("inspect inbox --format header", "KEY=VALUE"),
     ],
 )
 def test_a_wrong_command_ends_with_2_and_says_why(shop, cli, line, expected):

@@ -27,7 +27,6 @@ Exit codes:
 app = typer.Typer(
     name="forebay",
     rich_markup_mode=None,
-    no_args_is_help=True,
     epilog=_EPILOG,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -91,7 +90,7 @@ def execute(words: Sequence[str]) -> int:
     """Runs one command line, and returns its exit code."""
     command = typer.main.get_command(app)
     try:
-        code = command.main(_arranged(words), "forebay", standalone_mode=False)
+        code = command.main(_arranged(words or ["--help"]), "forebay", standalone_mode=False)
     except typer.Abort:
         code = INTERRUPTED
     except Exception as error:
@@ -122,7 +121,7 @@ def _explained(error: Exception) -> ForebayError:
         return error
     if isinstance(error, typer.TyperException):
         context, message = getattr(error, "ctx", None), error.format_message()
-        if context and not message.startswith("Usage:"):
+        if context:
             message += f"\nSee `{context.command_path} --help`."
         return UsageError(message)
     if isinstance(error, OSError):

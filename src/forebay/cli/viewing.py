@@ -24,7 +24,11 @@ Out = Annotated[
 Limit = Annotated[
     int | None,
     typer.Option(
-        "--limit", metavar="N", min=0, help=f"At most N rows. [default: {_SHOWN} as text, else all]"
+        "--limit",
+        metavar="N",
+        min=0,
+        max=2**31,
+        help=f"At most N rows. [default: {_SHOWN} as text, else all]",
     ),
 ]
 AsOf = Annotated[
@@ -54,7 +58,7 @@ def rejects(
         _export(iter([rows]), out, feed, as_json)
     elif as_json:
         say_json(rows.to_dicts())
-    elif rows.is_empty():
+    elif rows.is_empty() and limit != 0:
         say([f"{feed}: no bad rows"])
     else:
         _print(iter([rows.drop("delivery")]), limit, "fault", whole="reason")

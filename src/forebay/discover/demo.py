@@ -38,7 +38,10 @@ def write_demo(folder: str | PathLike[str] = "forebay-demo") -> Path:
     """
     home = Path(folder)
     _clear(home)
-    (home / "inbox").mkdir(parents=True, exist_ok=True)
+    try:
+        (home / "inbox").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot make the folder '{home}': {error.strerror}.") from None
     (home / _MARKER).write_text("`forebay demo` made this folder, and may make it again.\n")
     (home / "forebay.yaml").write_text(_PROJECT)
     for day in _DAYS:

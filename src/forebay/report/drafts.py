@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 
 from forebay.errors import UsageError
 
+_WRONG_FOLDER = (FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError)
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -17,8 +19,12 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file():
         raise UsageError(f"--out: expected a file's name, found the device or pipe '{path}'.")
     target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".forebay-", dir=target.parent) as folder:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        drafts = TemporaryDirectory(prefix=".forebay-", dir=target.parent)
+    except _WRONG_FOLDER as error:
+        raise UsageError(f"--out: cannot write in '{path.parent}': {error.strerror}.") from None
+    with drafts as folder:
         draft = Path(folder, path.name)
         yield draft
         if target.exists():

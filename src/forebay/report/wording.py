@@ -64,10 +64,11 @@ def explanation(reason: Reason) -> str:
 def remedies(feed: str, delivery: Delivery, options: Sequence[str] = ()) -> list[Step]:
     """What a person can do about a quarantined delivery. `options` name the project."""
     codes = [reason.code for reason in delivery.reasons]
-    steps = [(("run", feed), "after correcting the file or the project file")]
+    run = command("run", feed, options=options)
+    actions = [Step(run, "after correcting the file or the project file")]
     if delivery.rejects:
-        steps.insert(0, (("rejects", feed, delivery.id), "list its bad rows"))
-    actions = [Step(command(*words, options=options), purpose) for words, purpose in steps]
+        rejects = command("rejects", feed, delivery.id, options=options)
+        actions.insert(0, Step(rejects, "list its bad rows"))
     if codes and all(code in _RELEASES for code in codes) and not delivery.released:
         release = command("release", feed, delivery.id, options=options)
         actions.append(Step(release, _RELEASES[codes[0]]))
