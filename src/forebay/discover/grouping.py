@@ -3,11 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from forebay.definition.pattern import Match, Pattern
-from forebay.discover.names import DATE, common_pattern, common_start, dated_patterns, read_name
+from forebay.discover.names import (
+    DATE,
+    common_pattern,
+    common_start,
+    dated_patterns,
+    outline,
+    read_name,
+)
 from forebay.discover.samples import Sample
+
+_GENERIC = re.compile(r"(?i)part|data|export|snapshot|snappy|c#")
 
 
 class Group(NamedTuple):
@@ -21,11 +31,15 @@ class Group(NamedTuple):
 def group_files(samples: list[Sample], others: list[str]) -> list[Group]:
     """Each pattern matches no readable file of another group, and none of `others`."""
     foreign = [*others, *(one.key for one in samples if one.document)]
-    series = [
-        part
-        for named in _by(samples, lambda one: (read_name(one.key).stem, _extension(one)))
-        for part in _split_unrelated(named)
-    ]
+    # A mistyped date, or a serial number that looks like a date, belongs with its neighbours.
+    names = [(outline(one.key), read_name(one.key)) for one in samples]
+    dated = {plain: name.stem for plain, name in names if name.date_formats}
+
+    def series_of(sample: Sample) -> tuple[str, str]:
+        name = read_name(sample.key)
+        return name.stem if name.date_formats else dated.get(name.stem, name.stem), name.extension
+
+    series = [part for named in _by(samples, series_of) for part in _split_unrelated(named)]
     groups = []
     for kin in _join_related([one for one in series if any(file.document for file in one)]):
         joined = _fit([one for part in kin for one in part], foreign)
@@ -33,10 +47,6 @@ def group_files(samples: list[Sample], others: list[str]) -> list[Group]:
     grouped = {one.key for group in groups for one in group.samples}
     unread = [one for one in samples if one.key not in grouped]
     return sorted((_with_matches(one, unread) for one in groups), key=lambda one: one.pattern)
-
-
-def _extension(sample: Sample) -> str:
-    return read_name(sample.key).extension
 
 
 def _by(samples: list[Sample], key: Callable[[Sample], Hashable]) -> list[list[Sample]]:
@@ -77,20 +87,29 @@ def _named_alike(one: str, other: str) -> bool:
     names = read_name(one), read_name(other)
     if bool(names[0].date_formats) != bool(names[1].date_formats):
         return False
-    if names[0].date_formats and names[0].stem == names[1].stem:
+    if names[0].date_formats and names[0].stem.casefold() == names[1].stem.casefold():
         return True
-    folders = {name.stem.rpartition("/")[0] for name in names}
-    if len(folders) > 1 or names[0].extension != names[1].extension:
+    if names[0].extension != names[1].extension:
         return False
+    folders, _, files = zip(*(name.stem.rpartition("/") for name in names), strict=True)
+    if folders[0] != folders[1]:
+        # north/sales.csv and south/sales.csv, but not customers/{date}.csv and suppliers/{date}.csv
+        return files[0] == files[1] and bool(re.search(r"[^\W\d_]", _GENERIC.sub("", files[0])))
     # customers_{date} and suppliers_{date} stay apart, unlike sales_north and sales_south.
-    words = [re.findall(r"[^\W_]+|\0", name.stem.rpartition("/")[2]) for name in names]
+    words = [re.findall(r"[^\W_]+|\0", file) for file in files]
     return not names[0].date_formats or any(word != DATE for word in common_start(words))
 
 
 def _fit(samples: list[Sample], foreign: list[str]) -> Group | None:
     keys = [one.key for one in samples]
     outside = set(foreign).difference(keys)
-    dated = [text for text in dated_patterns(keys) if _takes_only(text, keys, outside)]
+    faults = {
+        text: sum(bool(found and found.problem) for found in map(_matcher(text), keys))
+        for text in dated_patterns(keys)
+        if _takes_only(text, keys, outside)
+    }
+    fewest = min([*faults.values(), (len(keys) - 1) // 2])
+    dated = [text for text, count in faults.items() if count == fewest]
     if len(dated) == 1:
         return Group(dated[0], samples)
     plain = common_pattern(keys)
@@ -116,12 +135,13 @@ def _takes_only(text: str, keys: list[str], outside: set[str]) -> bool:
         match = _matcher(text)
     except ValueError:
         return False
-    taken = all((found := match(key)) and not found.problem for key in keys)
-    return taken and not any(map(match, outside))
+    return all(match(key) is not None for key in keys) and not any(map(match, outside))
 
 
 def _with_matches(group: Group, unread: list[Sample]) -> Group:
     match = _matcher(group.pattern)
     samples = group.samples + [one for one in unread if match(one.key)]
-    samples.sort(key=lambda one: (str((match(one.key) or Match()).date), one.key))
+    found = {one.key: match(one.key) or Match() for one in samples}
+    samples = [replace(one, problem=one.problem or found[one.key].problem) for one in samples]
+    samples.sort(key=lambda one: (str(found[one.key].date), one.key))
     return group._replace(samples=samples)

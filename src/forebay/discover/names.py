@@ -37,12 +37,17 @@ class Name(NamedTuple):
     @property
     def stem(self) -> str:
         """The same for files that differ only in their date, numbers and extension."""
-        return _SERIAL.sub("#", _EXTENSION.sub("", self.marked, count=1))
+        return outline(self.marked)
 
     @property
     def extension(self) -> str:
         found = _EXTENSION.search(self.marked)
         return (found[1] or "").lower() if found else ""
+
+
+def outline(key: str) -> str:
+    """The same for paths that differ only in their numbers and extension."""
+    return _SERIAL.sub("#", _EXTENSION.sub("", key, count=1))
 
 
 @cache
@@ -56,9 +61,9 @@ def read_name(key: str) -> Name:
 
 
 def dated_patterns(keys: list[str]) -> list[str]:
-    """Patterns with a date that may fit all of these paths."""
-    names = [read_name(key) for key in keys]
-    if not all(name.date_formats for name in names):
+    """Patterns with a date that may fit these paths, if most of them have one."""
+    names = [name for name in map(read_name, keys) if name.date_formats]
+    if 2 * len(names) <= len(keys):
         return []
     before, after = zip(*(name.marked.split(DATE) for name in names), strict=True)
     tokens = dict.fromkeys(

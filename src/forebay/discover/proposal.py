@@ -121,7 +121,7 @@ def _block(keys: dict[str, Any]) -> Iterator[str]:
 
 def _flow(value: object, *, top: bool = False) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(one)}" for key, one in value.items()) + "}"
+        return "{" + ", ".join(f"{_quoted(key)}: {_flow(one)}" for key, one in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_flow, value)) + "]"
     if not isinstance(value, str):

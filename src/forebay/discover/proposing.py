@@ -16,7 +16,7 @@ from forebay.definition.schema import json_schema
 from forebay.definition.source import FileSource
 from forebay.discover.databases import database_url, propose_tables
 from forebay.discover.grouping import Group, group_files
-from forebay.discover.names import feed_name
+from forebay.discover.names import feed_name, read_name
 from forebay.discover.proposal import SCHEMA_FILE, Proposal, relative, some
 from forebay.discover.samples import Sample, take_sample
 from forebay.discover.survey import Survey
@@ -82,9 +82,11 @@ def _propose_files(
     for file, path in zip(files, paths, strict=True):
         samples.append(take_sample(file.entry.key, path, given, scratch))
         on_file()
-    groups = _groups(listing, files, samples, found)
-    _note_unread(samples, groups, listing.address, proposal)
     start = _start(location, listing.address, folder, proposal)
+    # What Forebay writes beside the project file must not become a delivery.
+    beside = [] if start else [proposal.project.name, SCHEMA_FILE, "report.html"]
+    groups = _groups(listing, files, samples, found, beside)
+    _note_unread(samples, groups, listing.address, proposal)
     whole = os.path.abspath(folder) if listing.address.kind == "local" else folder
     for group in groups:
         name = feed_name(group.pattern, PurePosixPath(whole).name or listing.address.host)
@@ -93,7 +95,7 @@ def _propose_files(
 
 
 def _data_files(listing: Listing, found: list[File], proposal: Proposal) -> list[File]:
-    """Leaves out documents, Delta tables' parts, and copies of a name in a folder below it."""
+    """Leaves out documents, Delta tables' parts, and copies of a dated name in a folder below."""
     keys = {one.entry.key for one in found}
     named = listing.pattern.name in keys
     parents = {str(PurePosixPath(key).parent) for key in keys if key.endswith(".parquet")}
@@ -108,7 +110,7 @@ def _data_files(listing: Listing, found: list[File], proposal: Proposal) -> list
     reasons = {
         "not data": {key for key in keys if _NOT_DATA.search(key) and not named},
         "parts of a Delta table": {key for key in keys if key.startswith(tables)},
-        "named like a file above them": {key for key in keys if _repeats(key, keys)},
+        "another version of a dated file above them": {key for key in keys if _repeats(key, keys)},
     }
     for reason, left in reasons.items():
         if left := left & keys:
@@ -123,11 +125,12 @@ def _data_files(listing: Listing, found: list[File], proposal: Proposal) -> list
 
 def _repeats(key: str, keys: set[str]) -> bool:
     path = PurePosixPath(key)
-    return any(str(folder / path.name) in keys for folder in path.parent.parents)
+    above = (str(folder / path.name) for folder in path.parent.parents)
+    return bool(read_name(path.name).date_formats) and any(one in keys for one in above)
 
 
 def _groups(
-    listing: Listing, files: list[File], samples: list[Sample], found: list[File]
+    listing: Listing, files: list[File], samples: list[Sample], found: list[File], beside: list[str]
 ) -> list[Group]:
     """A pattern with a date, or one file's name, already says what the user wants."""
     pattern = listing.pattern
@@ -137,7 +140,8 @@ def _groups(
         readable = any(one.document for one in samples)
         return [Group(listing.address.path.removeprefix(pattern.folder), samples)] * readable
     taken = {one.key for one in samples}
-    return group_files(samples, [one.entry.key for one in found if one.entry.key not in taken])
+    left = [one.entry.key for one in found if one.entry.key not in taken]
+    return group_files(samples, left + beside)
 
 
 def _note_unread(

@@ -1,17 +1,20 @@
 """Opens a file that nobody has described, and finds the settings that it needs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from forebay.definition.binding import bind_options
 from forebay.definition.format import Format
+from forebay.definition.layout import Layout
 from forebay.delivery import Refusal
 from forebay.formats.document import Document, Rows
+from forebay.formats.heading import made_up_name
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
 from forebay.stores.local import LocalStore
@@ -19,6 +22,7 @@ from forebay.stores.store import Blob
 
 _SPLIT_BYTES = 2**24
 _WIDE_MARKS = {b"\xff\xfe\0\0": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+_RARE_SEPARATORS = ("~", "^", "\x01", "\x1f", "¦")
 _VALUE = r"^\s*[-+]?[0-9][0-9.,:/ TZ+-]*$"
 _PERIOD = re.compile(r"(19|20)\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 
@@ -31,7 +35,9 @@ class Sample:
     """The `format` keys that it needs."""
     document: Document | None
     problem: str | None = None
-    """Why there is no document."""
+    """Why it will be quarantined."""
+    sources: tuple[str | int, ...] = ()
+    """If its header has blank or repeated names: how a layout's `map` finds each column."""
 
     @cached_property
     def columns(self) -> frozenset[str]:
@@ -54,35 +60,66 @@ def letters(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
+class _Attempt(NamedTuple):
+    sample: Sample
+    rows: Rows | None = None
+    """The first of them."""
+    code: str = ""
+    """Of the refusal, if there was one."""
+
+    @property
+    def clean(self) -> bool:
+        return bool(self.sample.document) and (self.rows is None or self.rows.broken.is_empty())
+
+
 def take_sample(key: str, path: Path, given: dict[str, Any], scratch: Path) -> Sample:
     """`given` holds the user's own settings, which are never changed."""
 
-    def attempt(settings: dict[str, Any]) -> tuple[Sample, Rows | None, str]:
+    def attempt(settings: dict[str, Any], sources: Sequence[str | int] = ()) -> _Attempt:
         settings = settings | given
+        format = bind_options(Format, settings, "format")
+        pairs = {str(at): source for at, source in enumerate(sources)}
+        layouts = [Layout(name=key, map=pairs)] if pairs else []
         try:
-            format = Format.model_validate(settings)
-            document = open_document(path, key, format, split_size=_SPLIT_BYTES, scratch=scratch)
-            sample = Sample(key, path, settings, document)
-            return sample, next(sample.batches(), None), ""
+            document = open_document(
+                path, key, format, layouts, split_size=_SPLIT_BYTES, scratch=scratch
+            )
+            sample = Sample(key, path, settings, document, sources=tuple(sources))
+            return _Attempt(sample, next(sample.batches(), None))
         except Refusal as refusal:
-            return Sample(key, path, settings, None, str(refusal)), None, refusal.reason.code
+            return _Attempt(
+                Sample(key, path, settings, None, str(refusal)), None, refusal.reason.code
+            )
 
-    sample, rows, code = attempt({})
-    if code == "encoding" and (other := attempt({"encoding": _encoding(path)}))[2] != "encoding":
-        sample, rows, code = other
-    if _faults(sample, rows) and sample.holds(rb"\\"):
-        other = attempt(sample.settings | {"escape": "\\"})
-        if not _faults(*other[:2]):
-            sample, rows, code = other
-    if code in ("duplicate_column", "blank_column_name") or _starts_with_values(sample):
-        other = attempt(sample.settings | {"header": False})
-        if _first_row_is_data(other[1]):
-            sample = other[0]
-    return sample
+    best = attempt({})
+    if (
+        best.code == "encoding"
+        and (other := attempt({"encoding": _encoding(path)})).code != best.code
+    ):
+        best = other
+    if separator := _rare_separator(best.sample):
+        other = attempt(best.sample.settings | {"separator": separator})
+        best = other if other.clean else best
+    if not best.clean and best.sample.holds(rb"\\"):
+        other = attempt(best.sample.settings | {"escape": "\\"})
+        best = other if other.clean else best
+    nameless = best.code in ("duplicate_column", "blank_column_name")
+    if nameless or _starts_with_values(best.sample):
+        other = attempt(best.sample.settings | {"header": False})
+        if _first_row_is_data(other.rows):
+            return other.sample
+    if nameless and (document := attempt(best.sample.settings, [1]).sample.document):
+        names = document.names
+        by_name = [at + 1 if name == made_up_name(at) else name for at, name in enumerate(names)]
+        other = attempt(best.sample.settings, by_name)
+        # A name that is repeated cannot say which column it means.
+        best = attempt(best.sample.settings, range(1, len(names) + 1)) if other.code else other
+    return best.sample
 
 
-def _faults(sample: Sample, rows: Rows | None) -> bool:
-    return sample.document is None or (rows is not None and not rows.broken.is_empty())
+def _rare_separator(sample: Sample) -> str | None:
+    names = sample.document.names if sample.document and not sample.document.typed else ()
+    return next((mark for mark in _RARE_SEPARATORS if len(names) == 1 and mark in names[0]), None)
 
 
 def _encoding(path: Path) -> str:
@@ -103,12 +140,13 @@ def _starts_with_values(sample: Sample) -> bool:
 
 def _first_row_is_data(rows: Rows | None) -> bool:
     """Whether some columns hold numbers or dates, and each of them does so in its first row too."""
-    if rows is None or len(rows.frame) < 2:
+    if rows is None or rows.frame.is_empty():
         return False
     firsts = []
     for cells in rows.frame.drop("part", "line").head(1000):
         text = cells.cast(pl.String) if not cells.dtype.is_nested() else cells.clear()
         valued = text.str.contains(_VALUE)
-        if valued[1:].any() and valued[1:].all():
+        below = valued[1:] if len(valued) > 1 else valued
+        if below.any() and below.all():
             firsts.append(valued[0])
     return True in firsts and False not in firsts

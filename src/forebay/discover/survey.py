@@ -17,6 +17,7 @@ from forebay.discover.proposal import ProposedFeed, counted, some
 from forebay.discover.renames import find_columns
 from forebay.discover.samples import Sample, letters
 from forebay.formats.document import Document
+from forebay.formats.heading import made_up_name
 
 _AFFECTED_BYTES = {"encoding": rb"[\x00\x80-\xff]", "escape": rb"\\"}
 _SETTING_CHOICES = {
@@ -66,7 +67,7 @@ class Survey:
     def _read(self, sample: Sample, search: KeySearch) -> None:
         if (document := sample.document) is None:
             return
-        names, broken = self._names(document), 0
+        names, broken, last_good = self._names(document), 0, 0
         try:
             for rows in sample.batches():
                 columns = dict(zip(names, rows.frame.drop("part", "line"), strict=True))
@@ -75,6 +76,7 @@ class Survey:
                     self._evidence.get(name, Evidence()).see(cells, stated, document.format)
                 search.see(columns)
                 self._rows += len(rows.frame)
+                last_good = rows.frame["line"][-1] if len(rows.frame) else last_good
                 if not broken and len(rows.broken):
                     first = rows.broken.row(0, named=True)
                 broken += len(rows.broken)
@@ -82,10 +84,14 @@ class Survey:
             self._problems[sample.key] = str(refusal)
         search.end_file()
         if broken:
+            advice = "To load the rest, set `max_rejects`"
+            if first["line"] > last_good > 0:
+                advice = f"If that is a footer, set `format.skip_footer: {broken}`"
+            elif not document.headed:
+                advice += "; for a file of several record types, `format.record_type`"
             self._problems[sample.key] = (
                 f"It has {counted(broken, 'bad row')}. Line {first['line']}: "
-                f"{first['reason'].rstrip('.')}. To load the rest, set `max_rejects`; "
-                "for a file of several record types, `format.record_type`."
+                f"{first['reason'].rstrip('.')}. {advice}."
             )
 
     def _marks(self) -> Marks:
@@ -128,23 +134,34 @@ class Survey:
         """The feed's `format`, and a layout for each file that needs more than the others."""
         wanted = {key: value for one in self._samples for key, value in one.settings.items()}
         shared = {key: value for key, value in wanted.items() if self._suits_all(key, value)}
-        layouts = [
-            {
-                "name": one.key,
-                "when": {"file": glob.escape(one.key.rpartition("/")[2])},
-                "format": own,
-            }
+        layouts = {
+            str(layout["when"]): layout
             for one in self._samples
-            if (own := {key: value for key, value in one.settings.items() if key not in shared})
-        ]
+            if (layout := self._layout(one, shared))
+        }
         for (key, value), choice in _SETTING_CHOICES.items():
             if key not in self._given and any(
                 one.settings.get(key) == value for one in self._samples
             ):
                 self._choices.append(choice)
         shared |= {key: mark for key, mark in _mark_keys(marks).items() if mark}
-        keys = {"format": shared, "layouts": layouts and [*layouts, {"name": "usual"}]}
+        keys = {"format": shared, "layouts": layouts and [*layouts.values(), {"name": "usual"}]}
         return {key: value for key, value in keys.items() if value}
+
+    def _layout(self, sample: Sample, shared: dict[str, Any]) -> dict[str, Any]:
+        own = {key: value for key, value in sample.settings.items() if key not in shared}
+        layout: dict[str, Any] = {
+            "name": sample.key,
+            "when": {"file": glob.escape(sample.key.rpartition("/")[2])},
+        }
+        if own:
+            layout["format"] = own
+        if sample.sources and (document := sample.document):
+            layout["map"] = dict(zip(self._names(document), sample.sources, strict=True))
+            named = [name for at, name in enumerate(document.names) if name != made_up_name(at)]
+            if not own:
+                layout["when"] = {"header": named, "column_count": len(document.names)}
+        return layout if own or sample.sources else {}
 
     def _suits_all(self, key: str, value: object) -> bool:
         harmless = key in _AFFECTED_BYTES and value not in ("utf-16", "utf-32")
@@ -166,6 +183,16 @@ class Survey:
             self._choices.append(
                 "Files without a header differ in their number of columns. Unless the extra ones "
                 "come last, give each width a layout with `when: {column_count: N}` and a `map`."
+            )
+        if any(one.sources for one in self._samples):
+            self._choices.append(
+                "A column whose name is blank or repeated is mapped by position, and named "
+                "Prop_0, Prop_1 and so on. Rename it under `columns` and in the `map`."
+            )
+        if len(self._spellings) == 1 and "  " in next(iter(self._spellings)):
+            self._choices.append(
+                "This looks like fixed-width text, but is read as one column. Give the columns' "
+                "widths, as in `forebay init SOURCE --force --format widths=4,10,8`."
             )
         keys = list(self._problems)
         self._choices += [f"{key} will be quarantined. {self._problems[key]}" for key in keys[:3]]
