@@ -19,6 +19,7 @@ from urllib.parse import quote
 from forebay.definition.types import is_nested, stored_type
 from forebay.delivery import Shape
 from forebay.lake.ledger import Ledger
+from forebay.lake.log import Action, actions_of, checkpoint, deletion_vectors, entry_of
 from forebay.lake.table import MARKER, Snapshot, Table, TableFile
 
 TABLE_FACT = "table"
@@ -77,7 +78,7 @@ def set_aside(
         "removed": [file.path for file in change.removed],
         "changes_data": change.changes_data,
     }
-    table.store.put(table.blob(name).key, json.dumps(body).encode())
+    table.put(name, json.dumps(body).encode())
     kept = set() if change.replaces_all or not base else {file.path for file in base.files}
     kept -= {file.path for file in change.removed}
     return {
@@ -112,8 +113,18 @@ def finish(
         if won and snapshot:
             table.store.delete([table.blob(fact["commit"]).key])
             if version and version % _COMMITS_TO_A_CHECKPOINT == 0:
-                snapshot.delta.create_checkpoint()
+                checkpoint(table, snapshot)
     return snapshot
+
+
+def untouched_version(table: Table, fact: dict[str, Any]) -> int | None:
+    """The table's version, if the ledger's commit is its newest. An idle run asks no more."""
+    version: int = fact["base_version"] + 1
+    try:
+        is_ours = entry_of(actions_of(table, version)) == fact["entry"]
+    except (FileNotFoundError, ValueError):
+        return None
+    return version if is_ours and not table.store.stat(table.log_key(version + 1)) else None
 
 
 def is_behind(snapshot: Snapshot | None, fact: dict[str, Any]) -> bool:
@@ -130,11 +141,10 @@ def foreign_operations(table: Table, fact: dict[str, Any], snapshot: Snapshot) -
     found, replaced = [], not fact["replaces_all"]
     for version in range(fact["base_version"] + 1, snapshot.version + 1):
         try:
-            lines = table.store.get(table.log_key(version)).splitlines()
+            actions = list(actions_of(table, version))
         except FileNotFoundError:
             return None
-        actions = [json.loads(line) for line in lines if line.strip()]
-        if any(action.get("txn", {}).get("appId") == MARKER for action in actions):
+        if entry_of(actions) is not None:
             replaced = True
         elif replaced and any(map(_changes_data, actions)):
             info: dict[str, Any] = next(
@@ -159,7 +169,7 @@ def _outline(delta_type: Any) -> Any:
     return [*map(_outline, inner), *fields]
 
 
-def _changes_data(action: dict[str, Any]) -> bool:
+def _changes_data(action: Action) -> bool:
     return any(action.get(kind, {}).get("dataChange") for kind in ("add", "remove"))
 
 
@@ -175,6 +185,8 @@ def _actions(
         raise CannotFinish
     now = int(time.time() * 1000)
     changes_data = commit["changes_data"]
+    removed = _removed(table, fact, snapshot, commit["removed"])
+    vectors = deletion_vectors(table, snapshot) if snapshot and removed else {}
     operation = "WRITE" if changes_data else "OPTIMIZE"
     return [
         {
@@ -194,8 +206,9 @@ def _actions(
                     "deletionTimestamp": now,
                     "dataChange": changes_data,
                 }
+                | ({"deletionVector": vectors[file.path]} if file.path in vectors else {})
             }
-            for file in _removed(table, fact, snapshot, commit["removed"])
+            for file in removed
         ),
         *(
             {

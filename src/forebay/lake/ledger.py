@@ -2,9 +2,9 @@
 
 import json
 import re
+import sqlite3
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -75,6 +75,21 @@ class Ledger:
             and self.state.unsaved < _DELIVERIES_TO_A_CHECKPOINT
         ):
             return
+        self._checkpoint()
+
+    def redact(self, delivery_id: str) -> None:
+        """Takes a purged delivery's reasons out of earlier entries, since they can quote it."""
+        for number in range(1, self.number + 1):
+            if delivery_id.encode() not in self._store.get(self._key(number)):
+                continue
+            body = self._read_entry(number)
+            for one in body["deliveries"]:
+                if one["id"] == delivery_id and one.pop("reasons", None):
+                    self._store.put(self._key(number), json.dumps(body).encode())
+        if self._checkpoints():
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
         older = self._checkpoints()
         key = f"{self._folder}/checkpoints/{self.number:012}.v{FORMAT_VERSION}.sqlite"
         self._store.put(key, self.state.checkpoint())
@@ -90,10 +105,14 @@ class Ledger:
 
     def _read_checkpoint(self) -> State:
         while checkpoints := self._checkpoints():
-            with suppress(FileNotFoundError):  # a newer one has just replaced it
+            try:
                 state = State(self._store.get(checkpoints[-1][1]))
-                self.number = self._checkpointed = checkpoints[-1][0]
-                return state
+            except FileNotFoundError:  # a newer one has just replaced it
+                continue
+            except sqlite3.DatabaseError:  # the entries say all that it did
+                break
+            self.number = self._checkpointed = checkpoints[-1][0]
+            return state
         return State()
 
     def _later_entries(self) -> range:

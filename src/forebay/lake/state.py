@@ -64,10 +64,11 @@ class State:
 
     def __init__(self, checkpoint: bytes | None = None) -> None:
         self._db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        if checkpoint:
-            self._db.deserialize(checkpoint)
+        if checkpoint is not None:
+            self._db.deserialize(checkpoint or b"\0")
         else:
             self._db.executescript(_TABLES)
+        self._db.execute("pragma secure_delete = on")  # free pages would keep purged reasons
         self._recent: dict[str, Delivery] = {}
         """Deliveries put since the checkpoint. Their `body` is written with the next one."""
         self._shapes: dict[str, Shape] = {}

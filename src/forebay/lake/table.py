@@ -16,6 +16,20 @@ if TYPE_CHECKING:
 MARKER = "forebay"
 """The Delta application id under which each commit names its ledger entry."""
 
+_BINDING_SETTINGS = (
+    "delta.appendOnly",
+    "delta.columnMapping.mode",
+    "delta.constraints.",
+    "delta.enableInCommitTimestamps",
+)
+# These ask nothing of a writer that only adds and removes whole files, unless a setting does.
+_HARMLESS_FEATURES = {
+    *("appendOnly", "changeDataFeed", "checkConstraints", "clustering", "columnMapping"),
+    *("deletionVectors", "domainMetadata", "generatedColumns", "identityColumns"),
+    *("inCommitTimestamp", "invariants", "timestampNtz", "typeWidening"),
+    *("vacuumProtocolCheck", "variantType"),
+}
+
 
 @dataclass(frozen=True)
 class TableFile:
@@ -87,11 +101,25 @@ class Snapshot:
         listed = [name for name in protocol.reader_features or () if name == "deletionVectors"]
         return listed + ["columnMapping"] * (mapping != "none")
 
+    @property
+    def demands(self) -> list[str]:
+        """What another tool has switched on that binds every writer, and Forebay cannot honour."""
+        settings = self.delta.metadata().configuration
+        found = [
+            name
+            for name, value in settings.items()
+            if name.startswith(_BINDING_SETTINGS) and value.lower() not in ("false", "none")
+        ]
+        features = set(self.delta.protocol().writer_features or ()) - _HARMLESS_FEATURES
+        return sorted(found) + sorted(features)
+
 
 @dataclass(frozen=True)
 class Table:
     store: Store
     feed: str
+    unnamed: set[str] = field(default_factory=set, compare=False, repr=False)
+    """The keys of the data files that this process has written, and no entry may name yet."""
 
     @property
     def folder(self) -> str:
@@ -100,21 +128,28 @@ class Table:
     def blob(self, path: str) -> Blob:
         return Blob(self.store, f"{self.folder}/{path}")
 
-    def log_key(self, version: int) -> str:
-        return f"{self.folder}/_delta_log/{version:020}.json"
+    def put(self, path: str, data: bytes | memoryview) -> None:
+        self.store.put(self.blob(path).key, data)
+        self.unnamed.add(self.blob(path).key)
 
-    def open(self) -> Snapshot | None:
-        """None when there is no table."""
-        log = self.store.list(f"{self.folder}/_delta_log")
+    @property
+    def log_folder(self) -> str:
+        return f"{self.folder}/_delta_log"
+
+    def log_key(self, version: int, kind: str = "json") -> str:
+        return f"{self.log_folder}/{version:020}.{kind}"
+
+    def open(self, version: int | None = None) -> Snapshot | None:
+        """The newest version, unless one is named. None when there is no table."""
+        log = self.store.list(self.log_folder)
         if not any(item.key.endswith((".json", ".parquet")) for item in log):
             return None
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
 
         try:
-            return Snapshot(
-                DeltaTable(self.store.url(self.folder), storage_options=self.store.options())
-            )
+            url, options = self.store.url(self.folder), self.store.options()
+            return Snapshot(DeltaTable(url, version, storage_options=options))
         except DeltaError as error:
             raise SystemFault(
                 f"The Delta log of {self.folder} cannot be read: {error}\nIf it is damaged, delete "

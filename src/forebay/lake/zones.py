@@ -1,15 +1,24 @@
 """Where a feed's deliveries and their bad rows lie in the lake."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from forebay.delivery import Delivery
 from forebay.errors import SystemFault
-from forebay.stores.store import Store
+from forebay.stores.store import Item, Store
 
-_REASONS = ".reasons.json"
+ZONES = ("raw", "quarantine")
+REASONS = ".reasons.json"
+
+
+class Stored(NamedTuple):
+    item: Item
+    delivery: str
+    """The id in its path."""
+    name: str
 
 
 @dataclass(frozen=True)
@@ -18,8 +27,11 @@ class Zones:
     feed: str
 
     def key(self, delivery: Delivery, zone: str | None = None) -> str:
-        folder = f"{zone or delivery.zone}/{self.feed}/{delivery.date.date()}"
-        return f"{folder}/{delivery.id}/{delivery.name}"
+        return f"{self._folder(delivery, zone or delivery.zone)}/{delivery.name}"
+
+    def quarantine_keys(self, delivery: Delivery) -> list[str]:
+        key = self.key(delivery, "quarantine")
+        return [key, key + REASONS]
 
     def rejects_folder(self, delivery_id: str) -> str:
         return f"rejects/{self.feed}/{delivery_id}"
@@ -59,7 +71,7 @@ class Zones:
         for one in decided:
             if one.status == "quarantined":
                 self.store.put(
-                    self.key(one) + _REASONS, json.dumps(one.to_json(), indent=2).encode()
+                    self.key(one) + REASONS, json.dumps(one.to_json(), indent=2).encode()
                 )
 
     def tidy(self, decided: Sequence[Delivery], before: Mapping[str, Delivery]) -> None:
@@ -72,12 +84,24 @@ class Zones:
             if old := before.get(one.id):
                 stale += set(self.rejects_keys(old)) - set(self.rejects_keys(one))
                 if old.zone == "quarantine" and one.zone == "raw":
-                    stale += [self.key(old), self.key(old) + _REASONS]
+                    stale += self.quarantine_keys(old)
         self.store.delete(stale)
 
     def erase(self, delivery: Delivery) -> None:
-        rejects = [item.key for item in self.store.list(self.rejects_folder(delivery.id))]
-        quarantined = self.key(delivery, "quarantine")
-        self.store.delete(
-            [*rejects, self.key(delivery, "raw"), quarantined, quarantined + _REASONS]
-        )
+        """By listing, since an interrupted run may have left half a copy beside the whole one."""
+        folders = [
+            self.rejects_folder(delivery.id),
+            *(self._folder(delivery, one) for one in ZONES),
+        ]
+        self.store.delete([item.key for folder in folders for item in self.store.list(folder)])
+
+    def stored(self, zone: str) -> Iterator[Stored]:
+        """Every file of the feed in raw, quarantine or rejects, whether the ledger names it."""
+        folder = f"{zone}/{self.feed}"
+        for item in self.store.list(folder):
+            below = item.key.removeprefix(f"{folder}/")
+            identity, _, name = (below.partition("/")[2] if zone in ZONES else below).partition("/")
+            yield Stored(item, identity, name)
+
+    def _folder(self, delivery: Delivery, zone: str | None) -> str:
+        return f"{zone}/{self.feed}/{delivery.date.date()}/{delivery.id}"

@@ -1,6 +1,8 @@
 """Rolls the table forward to the ledger, and notices what other tools have done to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 from forebay.errors import RebuildNeeded, UsageError
@@ -12,6 +14,7 @@ from forebay.lake.commit import (
     foreign_operations,
     has_shape,
     is_behind,
+    untouched_version,
 )
 from forebay.lake.ledger import Entry, Ledger, Overtaken
 from forebay.lake.table import Snapshot
@@ -20,13 +23,28 @@ from forebay.pipeline.job import Job
 
 @dataclass(frozen=True)
 class Standing:
-    snapshot: Snapshot | None
+    open: Callable[[], Snapshot | None]
     sound: bool
     """Whether the table holds what the ledger says. If not, it must be made again."""
 
+    @cached_property
+    def snapshot(self) -> Snapshot | None:
+        """Opened when first needed, since an idle run does without deltalake."""
+        return self.open()
+
 
 def catch_up(job: Job, ledger: Ledger, *, rebuilding: bool = False) -> Standing:
-    fact, snapshot = ledger.state.fact(TABLE_FACT), job.table.open()
+    fact = ledger.state.fact(TABLE_FACT)
+    if fact and not rebuilding and (version := untouched_version(job.table, fact)) is not None:
+        return Standing(lambda: job.table.open(version), sound=True)
+    snapshot, sound = _follow(job, ledger, fact, rebuilding)
+    return Standing(lambda: snapshot, sound)
+
+
+def _follow(
+    job: Job, ledger: Ledger, fact: dict[str, Any] | None, rebuilding: bool
+) -> tuple[Snapshot | None, bool]:
+    snapshot = job.table.open()
     if snapshot and snapshot.marker > ledger.number and ledger.has_moved_on():
         raise Overtaken
     if fact is None and snapshot:
@@ -34,23 +52,24 @@ def catch_up(job: Job, ledger: Ledger, *, rebuilding: bool = False) -> Standing:
             f"{job.table.folder} holds a Delta table that the ledger of '{job.name}' does not "
             f"know. Restore ledger/{job.name}, or move the table away."
         )
-    if snapshot and "columnMapping" in snapshot.features:
+    if snapshot and snapshot.demands:
         raise RebuildNeeded(
-            f"Another tool has switched on column mapping in {job.table.folder}. "
-            f"Delete that folder, and run `forebay rebuild {job.name}`."
+            f"Another tool has switched on {', '.join(snapshot.demands)} in {job.table.folder}, "
+            "which Forebay cannot write. Switch it off, or delete that folder and run "
+            f"`forebay rebuild {job.name}`."
         )
     if fact is None or rebuilding:
-        return Standing(snapshot, sound=False)
+        return snapshot, False
     try:
         if job.writes:
             snapshot = finish(job.table, ledger, snapshot)
         if is_behind(snapshot, fact):
             raise CannotFinish
     except CannotFinish:
-        return Standing(_unfinished(job, ledger, fact), sound=False)
+        return _unfinished(job, ledger, fact), False
     assert snapshot
     _check(job, ledger, fact, snapshot)
-    return Standing(snapshot, sound=True)
+    return snapshot, True
 
 
 def _stop(job: Job, ledger: Ledger, what: str) -> NoReturn:

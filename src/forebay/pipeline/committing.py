@@ -3,9 +3,10 @@
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from forebay.errors import ForebayError, SystemFault
+from forebay.errors import ForebayError, SystemFault, UsageError
 from forebay.lake.commit import TABLE_FACT, CannotFinish, TableChange, finish, set_aside
 from forebay.lake.ledger import Entry, Ledger, Overtaken
 from forebay.lake.table import Snapshot
@@ -23,12 +24,23 @@ def until_unopposed(job: Job, attempt: Callable[[Ledger, int], Outcome]) -> Outc
             return attempt(ledger, number)
         except Overtaken:
             pass
-        except (OSError, SystemFault):
+        except (Interrupted, UsageError):
+            raise
+        except Exception:
             # The winner of a race may have moved a file that this attempt was reading.
             if not ledger.has_moved_on():
                 raise
+        finally:
+            _discard_unnamed(job)
         time.sleep(random.uniform(0, 0.02 * number))
     raise SystemFault(f"Other runs of '{job.name}' kept getting there first. Run again.")
+
+
+def _discard_unnamed(job: Job) -> None:
+    """So that a run which fills the disk gives the room back. `maintain` gets what is missed."""
+    with suppress(OSError, ForebayError):
+        job.store.delete(list(job.table.unnamed))
+    job.table.unnamed.clear()
 
 
 def commit(
@@ -41,14 +53,17 @@ def commit(
             or one.rows_loaded < 0
         ):
             raise ForebayError(f"Nothing was committed: the rows of {one.name} do not add up.")
+    named: set[str] = set()
     if change:
         entry.facts[TABLE_FACT] = set_aside(job.table, ledger, base, change)
+        paths = [entry.facts[TABLE_FACT]["commit"], *(file.path for file in change.added)]
+        named = {job.table.blob(path).key for path in paths}
+    # A write that reports a failure may still land, so only a lost race frees these files.
+    job.table.unnamed.difference_update(named)
     try:
         ledger.append(entry)
     except Overtaken:
-        if change:
-            paths = [entry.facts[TABLE_FACT]["commit"], *(file.path for file in change.added)]
-            job.store.delete(job.table.blob(path).key for path in paths)
+        job.table.unnamed.update(named)
         raise
     try:
         finish(job.table, ledger, base, ours=True)

@@ -1,27 +1,34 @@
 """Housekeeping: fewer, larger table files, and no files that nothing needs."""
 
-import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote
 
 from forebay.definition.feed import DATE, Feed
-from forebay.lake.commit import TABLE_FACT, TableChange
+from forebay.delivery import Delivery
+from forebay.engines.scratch import remove_abandoned
+from forebay.lake.commit import PENDING, TABLE_FACT, TableChange, is_behind
 from forebay.lake.ledger import Entry, Ledger
+from forebay.lake.log import actions_of, checkpoint
 from forebay.lake.parquet import TableFiles
 from forebay.lake.state import State
 from forebay.lake.table import Snapshot, TableFile
+from forebay.lake.zones import REASONS, ZONES, Stored
 from forebay.pipeline.catching_up import catch_up
 from forebay.pipeline.committing import Interrupted, commit, until_unopposed
 from forebay.pipeline.job import WORK, Job
 from forebay.pipeline.redefinition import recorded_feed
 from forebay.pipeline.results import FeedResult
 from forebay.pipeline.rows import table_files
+from forebay.pipeline.verify_reading import sha256_of
 from forebay.pipeline.versions import may_hold_current, pack_files
 from forebay.pipeline.writing import CopyFiles, Sink, write_all
+from forebay.stores.store import Blob
 
 RETENTION = timedelta(days=7)
+_COMMIT = re.compile(r"_delta_log/(\d{20})\.json")
 _SMALL_SHARE_OF_A_SPLIT = 4
 
 
@@ -30,21 +37,20 @@ def maintain(job: Job) -> FeedResult:
         compacted = until_unopposed(job, lambda ledger, _: _compact(job, ledger))
     except Interrupted:
         compacted = "Another tool was moving the table's files. The next run makes the table again."
-    # The table is read last, so that it has every file that the ledger has.
-    state, snapshot = Ledger(job.store, job.name).state, job.table.open()
-    stale = [
-        *_unnamed_files(job, state),
-        *(_old_table_files(job, state, snapshot) if snapshot else ()),
-    ]
+    removed = until_unopposed(job, lambda ledger, _: _clear_away(job, ledger.state))
+    return FeedResult(job.name, notes=[compacted, f"Removed {removed:,} files that nothing needs."])
+
+
+def _clear_away(job: Job, state: State) -> int:
+    # The table is read after the ledger, so that it has every file that the ledger has.
+    snapshot, cutoff = job.table.open(), datetime.now(UTC) - RETENTION
+    stale = [*_leftovers(job, state, cutoff), *_old_table_files(job, state, snapshot, cutoff)]
     job.store.delete(stale)
-    for purged in state.deliveries("purged"):
-        job.zones.erase(purged)
     if snapshot:
-        snapshot.delta.create_checkpoint()
-        snapshot.delta.cleanup_metadata()
-    return FeedResult(
-        job.name, notes=[compacted, f"Removed {len(stale):,} files that nothing needs."]
-    )
+        checkpoint(job.table, snapshot)
+    if work := job.store.local_path(WORK):
+        remove_abandoned(work)
+    return len(stale)
 
 
 def _compact(job: Job, ledger: Ledger) -> str:
@@ -85,38 +91,63 @@ def _packs(
         yield from (pack for pack in pack_files(files, group, size) if len(pack) > 1)
 
 
-def _old_table_files(job: Job, state: State, snapshot: Snapshot) -> list[str]:
-    cutoff, folder = datetime.now(UTC) - RETENTION, job.table.folder
-    fact = state.fact(TABLE_FACT)
-    if not fact or snapshot.marker < fact["entry"]:
+def _old_table_files(
+    job: Job, state: State, snapshot: Snapshot | None, cutoff: datetime
+) -> list[str]:
+    fact, folder = state.fact(TABLE_FACT), job.table.folder
+    if fact and is_behind(snapshot, fact):
         return []  # a commit is set aside, and its files are in no log yet
-    needed = {file.path for file in snapshot.files}
+    needed = {file.path for file in snapshot.files} if snapshot else set()
     old = []
     for item in job.store.list(folder):
         path = item.key.removeprefix(f"{folder}/")
-        if path.startswith("_delta_log/"):
-            if path.endswith(".json") and item.modified > cutoff:
-                actions = map(json.loads, filter(bytes.strip, job.store.get(item.key).splitlines()))
+        if path.startswith("_delta_log/") and not item.is_draft:
+            if item.modified > cutoff and (commit_file := _COMMIT.fullmatch(path)):
                 needed |= {
                     unquote(action[kind]["path"])
-                    for action in actions
+                    for action in actions_of(job.table, int(commit_file[1]))
                     for kind in ("add", "remove")
                     if kind in action
                 }
-        elif item.modified <= cutoff and path.endswith((".parquet", ".json", ".tmp")):
+        elif item.modified <= cutoff and (
+            item.is_draft or path.endswith(".parquet") or path.startswith(f"{PENDING}/")
+        ):
             old.append(path)
     return [f"{folder}/{path}" for path in old if path not in needed]
 
 
-def _unnamed_files(job: Job, state: State) -> list[str]:
-    """What interrupted runs left. Raw is never touched: it may hold the only copy of a file."""
-    cutoff, zones = datetime.now(UTC) - RETENTION, job.zones
-    named = {key for one in state.deliveries() for key in zones.rejects_keys(one)}
-    # A local lake's work folders carry locks, and go when the next command starts.
-    folders = [f"rejects/{job.name}"] + [WORK] * (job.store.local_path(WORK) is None)
-    return [
-        item.key
-        for folder in folders
-        for item in job.store.list(folder)
-        if item.modified <= cutoff and item.key not in named
+def _leftovers(job: Job, state: State, cutoff: datetime) -> Iterator[str]:
+    """What interrupted runs left outside the table."""
+    for zone in (*ZONES, "rejects"):
+        for one in job.zones.stored(zone):
+            owner = state.get(one.delivery)
+            erased = owner and owner.status == "purged"
+            if erased or (one.item.modified <= cutoff and _is_spare(job, state, zone, one, owner)):
+                yield one.item.key
+    for item in job.store.list(f"ledger/{job.name}"):
+        if item.is_draft and item.modified <= cutoff:
+            yield item.key
+    # A local lake's work folders carry locks, and go as soon as their process has.
+    if job.store.local_path(WORK) is None:
+        yield from (item.key for item in job.store.list(WORK) if item.modified <= cutoff)
+
+
+def _is_spare(job: Job, state: State, zone: str, file: Stored, owner: Delivery | None) -> bool:
+    """A copy of a delivery is spare only if the lake has the same bytes where the ledger says."""
+    zones, key = job.zones, file.item.key
+    if file.item.is_draft:
+        return True
+    if zone == "rejects":
+        return not owner or key not in zones.rejects_keys(owner)
+    if owner:
+        return owner.zone == "raw" and key in zones.quarantine_keys(owner)
+    if zone == "quarantine" and key.endswith(REASONS):
+        return True
+    twins = [
+        one
+        for one in state.versions(file.name)
+        if one.size == file.item.size and one.status != "purged" and job.store.stat(zones.key(one))
     ]
+    return bool(twins) and sha256_of([Blob(job.store, key)]).value[0] in {
+        one.sha256 for one in twins
+    }

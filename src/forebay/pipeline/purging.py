@@ -1,34 +1,30 @@
 """Erasing a delivery for good."""
 
-import re
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator
 
 import polars as pl
 
 from forebay.definition.feed import DELIVERY
 from forebay.delivery import Delivery
-from forebay.lake.commit import PENDING
-from forebay.lake.ledger import Ledger
+from forebay.lake.commit import PENDING, TABLE_FACT, TableChange
+from forebay.lake.ledger import Entry, Ledger
+from forebay.lake.log import forget_past
 from forebay.lake.state import State
 from forebay.lake.table import Snapshot
+from forebay.lake.zones import ZONES
+from forebay.pipeline.catching_up import catch_up
+from forebay.pipeline.committing import commit, until_unopposed
 from forebay.pipeline.job import Job
 from forebay.pipeline.results import FeedResult
 from forebay.pipeline.running import find_delivery, overrule
-from forebay.stores.store import Blob
-
-_LOG_VERSION = re.compile(r"_delta_log/(\d{20})\.")
-_ABANDONED_AFTER = timedelta(hours=1)
+from forebay.stores.store import Blob, Item
 
 
 def purge(job: Job, which: str) -> FeedResult:
     """The ledger and the table come first, so an interrupted purge can simply be run again."""
     target = find_delivery(job.name, Ledger(job.store, job.name).state, which)
     result = overrule(job, target.id, "purge")
-    state = Ledger(job.store, job.name).state
-    job.zones.erase(target)
-    job.store.delete(_stray_copies(job, state, target))
-    if snapshot := job.table.open():
-        _erase_from_table_folder(job, snapshot, target)
+    state = until_unopposed(job, lambda ledger, _: _erase(job, ledger, target))
     result.notes += [
         f"{one.name} ({one.id}) has the same bytes, and is still in the lake."
         for one in state.with_digest(target.digest)
@@ -37,45 +33,73 @@ def purge(job: Job, which: str) -> FeedResult:
     return result
 
 
-def _stray_copies(job: Job, state: State, target: Delivery) -> list[str]:
-    """An interrupted run leaves its copy of an undated file under a stamp that no entry names."""
-    if target.dated:
-        return []
-    found = []
-    for zone in ("raw", "quarantine"):
-        folder = f"{zone}/{job.name}"
-        for item in job.store.list(folder):
-            _, _, rest = item.key.removeprefix(f"{folder}/").partition("/")
-            identity, _, name = rest.partition("/")
-            if name == target.name and item.size == target.size and not state.get(identity):
-                found.append(item.key)
-    return found
+def _erase(job: Job, ledger: Ledger, target: Delivery) -> State:
+    """Lists, then writes an entry, then deletes from the list.
 
-
-def _erase_from_table_folder(job: Job, snapshot: Snapshot, target: Delivery) -> None:
-    """Old files hold its rows, and old commits hold some of its values as statistics."""
-    snapshot.delta.create_checkpoint()
-    live = {job.table.blob(file.path).key for file in snapshot.files}
-    doomed = []
-    for item in list(job.store.list(job.table.folder)):
-        if "/_delta_log/" in item.key:
-            found = _LOG_VERSION.search(item.key)
-            stale = found is not None and int(found[1]) < snapshot.version
-        elif f"/{PENDING}/" in item.key or item.key.endswith(".tmp"):
-            stale = datetime.now(UTC) - item.modified > _ABANDONED_AFTER
-        else:
-            stale = (
-                item.key.endswith(".parquet")
-                and item.key not in live
-                and _holds(Blob(job.store, item.key), target)
-            )
-        if stale:
-            doomed.append(item.key)
+    A run that was writing any listed file has lost its race by then, so none is about to be named.
+    """
+    state, table = ledger.state, job.table
+    standing = catch_up(job, ledger)
+    leftovers = list(_leftovers(job, state, target))
+    in_folder = list(job.store.list(table.folder))
+    change = None
+    if standing.sound and standing.snapshot:
+        # The commit that removed the rows names their files, so it cannot stay the newest.
+        partition_by = tuple(standing.snapshot.delta.metadata().partition_columns)
+        shape = tuple(map(tuple, state.fact(TABLE_FACT)["shape"]))
+        change = TableChange(shape, partition_by, changes_data=False)
+    commit(job, ledger, Entry("purge"), standing.snapshot, change)
+    job.zones.erase(target)
+    job.store.delete(leftovers)
+    ledger.redact(target.id)
+    snapshot = table.open()
+    doomed = set(_old_table_files(job, state, snapshot, in_folder))
     job.store.delete(sorted(doomed))
+    if snapshot:
+        kept = (item.key for item in job.store.list(table.folder))
+        forget_past(table, snapshot, {key.removeprefix(f"{table.folder}/") for key in kept})
+    return state
 
 
-def _holds(blob: Blob, delivery: Delivery) -> bool:
-    rows = pl.scan_parquet(blob.local_path() or blob.read(), glob=False, hive_partitioning=False)
-    return DELIVERY in rows.collect_schema() and bool(
-        rows.select((pl.col(DELIVERY) == delivery.id).any()).collect().item()
-    )
+def _leftovers(job: Job, state: State, target: Delivery) -> Iterator[str]:
+    """An interrupted run leaves what it made of an undated file under an id that no entry names."""
+    yield from (item.key for item in job.store.list(f"ledger/{job.name}") if item.is_draft)
+    yield from (one.item.key for one in job.zones.stored("rejects") if not state.get(one.delivery))
+    for zone in () if target.dated else ZONES:
+        for one in job.zones.stored(zone):
+            its_own = one.name.startswith(target.name) or one.item.is_draft
+            if its_own and not state.get(one.delivery):
+                yield one.item.key
+
+
+def _old_table_files(
+    job: Job, state: State, snapshot: Snapshot | None, listed: list[Item]
+) -> Iterator[str]:
+    live = {job.table.blob(file.path).key for file in snapshot.files} if snapshot else set()
+    for item in listed:
+        path = item.key.removeprefix(f"{job.table.folder}/")
+        is_old_data = (
+            path.endswith(".parquet")
+            and not path.startswith("_delta_log/")
+            and item.key not in live
+        )
+        if (
+            item.is_draft
+            or path.startswith(f"{PENDING}/")
+            or (is_old_data and _holds_erased_rows(Blob(job.store, item.key), state))
+        ):
+            yield item.key
+
+
+def _holds_erased_rows(blob: Blob, state: State) -> bool:
+    """Rows of a purged delivery, or of one that an interrupted run never recorded."""
+    try:
+        rows = pl.scan_parquet(
+            blob.local_path() or blob.read(), glob=False, hive_partitioning=False
+        )
+        if DELIVERY not in rows.collect_schema():
+            return False
+        ids = rows.select(pl.col(DELIVERY).unique()).collect().to_series()
+    except FileNotFoundError:  # a run that lost its race has taken it away
+        return False
+    return any(one is None or one.status == "purged" for one in map(state.get, ids))

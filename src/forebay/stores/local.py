@@ -3,16 +3,18 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from forebay.stores.store import Item
 
 _SYNCS_AT_ONCE = 8
+_TRIES_TO_KEEP_A_FOLDER = 10
 
 
 @dataclass(frozen=True)
@@ -51,27 +53,25 @@ class LocalStore:
                         yield _item(key, entry.stat())
 
     def put(self, key: str, data: bytes | memoryview) -> None:
-        with self._draft(key) as draft:
-            _write(draft, data)
-            draft.replace(self.local_path(key))
+        self._store(key, data, os.replace)
 
     def put_new(self, key: str, data: bytes) -> bool:
-        with self._draft(key) as draft:
-            _write(draft, data)
-            try:
-                os.link(draft, self.local_path(key))
-            except FileExistsError:
-                return False
+        try:
+            self._store(key, data, os.link)
+        except FileExistsError:
+            if not self.local_path(key).exists():
+                raise
+            return False
         return True
 
     def upload(self, files: Iterable[tuple[str, Path]]) -> None:
-        targets = {self.local_path(key): source for key, source in files}
+        sources = dict(files)
         with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-            list(pool.map(_sync, targets.values()))
-            folders = {changed for target in targets for changed in _make_folder(target.parent)}
-            for target, source in targets.items():
-                _link(source, target)
-            list(pool.map(_sync, folders))
+            list(pool.map(_sync, sources.values()))
+            folders = self._folders_above(sources)
+            for key, source in sources.items():
+                _in_its_folder(self.local_path(key), partial(_link, source))
+            list(pool.map(_sync_folder, folders))
 
     def download(self, key: str, target: Path) -> None:
         shutil.copyfile(self.local_path(key), target)
@@ -86,18 +86,27 @@ class LocalStore:
                 for folder in Path(key).parents[:-1]:
                     (self.root / folder).rmdir()
 
-    @contextmanager
-    def _draft(self, key: str) -> Iterator[Path]:
-        """A hidden name beside the key, so that the key itself never shows half a file."""
-        folder = self.local_path(key).parent
-        changed = _make_folder(folder)
-        draft = _hidden(folder)
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
-        for one in changed:
-            _sync(one)
+    def _store(
+        self, key: str, data: bytes | memoryview, name: Callable[[Path, Path], None]
+    ) -> None:
+        def write(target: Path) -> None:
+            with _draft(target) as draft:
+                draft.write_bytes(data)
+                _sync(draft)
+                name(draft, target)
+
+        folders = self._folders_above([key])
+        _in_its_folder(self.local_path(key), write)
+        for folder in folders:
+            _sync_folder(folder)
+
+    def _folders_above(self, keys: Iterable[str]) -> set[Path]:
+        """Those to sync after writing. One that exists may be the unsynced work of a killed run."""
+        folders = {self.root / folder for key in keys for folder in Path(key).parents}
+        outer = self.root.absolute()
+        while not outer.exists():
+            folders.add(outer := outer.parent)
+        return folders
 
 
 def _item(key: str, found: os.stat_result) -> Item:
@@ -105,39 +114,47 @@ def _item(key: str, found: os.stat_result) -> Item:
     return Item(key, found.st_size, modified, f"{found.st_size}:{found.st_ctime_ns}")
 
 
-def _hidden(folder: Path) -> Path:
-    return folder / f".{uuid.uuid4().hex}.tmp"
+@contextmanager
+def _draft(target: Path) -> Iterator[Path]:
+    """A hidden name beside the target, so that the target itself never shows half a file."""
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
 
 
-def _make_folder(folder: Path) -> list[Path]:
-    """Returns the folders that must be synced once a file has been put in this one."""
-    changed = [folder]
-    while not changed[-1].exists():
-        changed.append(changed[-1].parent)
-    folder.mkdir(parents=True, exist_ok=True)
-    return changed
-
-
-def _write(path: Path, data: bytes | memoryview) -> None:
-    with open(path, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+def _in_its_folder(target: Path, write: Callable[[Path], None]) -> None:
+    """Another run removes a folder that it finds empty, which a new one is for a moment."""
+    for tries_left in reversed(range(_TRIES_TO_KEEP_A_FOLDER)):
+        try:
+            os.makedirs(target.parent, exist_ok=True)
+            return write(target)
+        except (FileNotFoundError, FileExistsError):
+            if not tries_left or target.exists():
+                raise
+    return None
 
 
 def _link(source: Path, target: Path) -> None:
     try:
         os.link(source, target)
+    except FileNotFoundError:
+        raise
     except OSError:  # the name is taken, or the source is on another file system
-        draft = _hidden(target.parent)
-        shutil.copyfile(source, draft)
-        _sync(draft)
-        draft.replace(target)
+        with _draft(target) as draft:
+            shutil.copyfile(source, draft)
+            _sync(draft)
+            draft.replace(target)
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name != "nt":
+        with suppress(FileNotFoundError):  # another run has removed the file, and then its folder
+            _sync(folder)
 
 
 def _sync(path: Path) -> None:
-    if os.name == "nt" and path.is_dir():
-        return
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,10 +1,13 @@
 """A place that holds files under slash-separated keys."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+_DRAFT = re.compile(r"/\.[0-9a-f]{32}\.tmp$")
 
 
 class Item(NamedTuple):
@@ -13,6 +16,11 @@ class Item(NamedTuple):
     modified: datetime
     mark: str
     """Changes whenever the content may have: the size with the ETag, or locally the ctime."""
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether it is a write in progress, or one that a killed process left."""
+        return _DRAFT.search(self.key) is not None
 
 
 class Store(Protocol):

@@ -1,0 +1,98 @@
+"""After `purge`, no file in the lake holds any value of the delivery."""
+
+import pytest
+from deltalake import DeltaTable
+from faults.breaking import killed_before
+from faults.lakes import (
+    MODES,
+    day,
+    define,
+    deliver,
+    files_that_hold,
+    load_daily,
+    name_of,
+    rows_of,
+    succeeded,
+)
+from support import Site
+
+SECRET, NUMBER, BAD = "Zelda", "987654321987", "unutterable"
+PRIVATE = day(2).replace("-1,bad,many", f"-1,bad,{BAD}") + f"99,{SECRET},{NUMBER}\n"
+
+
+def traces(site):
+    return [path for text in (SECRET, NUMBER, BAD) for path in files_that_hold(site.lake, text)]
+
+
+@pytest.mark.parametrize("partition_by", [[], ["name"]])
+@pytest.mark.parametrize("mode", MODES)
+def test_purge_erases_every_value(site, tmp_path, mode, partition_by):
+    define(site, mode, partition_by=partition_by)
+    load_daily(site, 1)
+    site.deliver(name_of(2), PRIVATE)
+    succeeded(site.run())
+    succeeded(site.project.maintain())
+    load_daily(site, 3)
+    places = {path.relative_to(site.lake).parts[0] for path in traces(site)}
+    assert places == {"raw", "rejects", "tables"}
+    assert any(path.name.endswith("checkpoint.parquet") for path in traces(site))
+
+    succeeded(site.project.purge("t", name_of(2)))
+    assert traces(site) == []
+    assert [status for _, status in site.statuses()] == ["loaded", "purged", "loaded"]
+
+    clean = define(Site(tmp_path / "clean"), mode, partition_by=partition_by)
+    deliver(clean, 1, 3)
+    succeeded(clean.run())
+    assert rows_of(site) == rows_of(clean)
+    for one in (site, clean):
+        deliver(one, 4)
+        succeeded(one.run(rescan=True))
+    succeeded(site.project.verify())
+    assert rows_of(site) == rows_of(clean)
+    assert traces(site) == []
+
+
+def test_a_header_that_was_data_leaves_the_ledger(site):
+    define(site, "append")
+    site.deliver(name_of(1), f"99,{SECRET},{NUMBER}\n1,a,1\n")
+    for number in range(2, 28):  # enough entries for a checkpoint
+        site.deliver(name_of(number), "")
+        succeeded(site.run(), 1)
+    assert {".json", ".sqlite"} <= {path.suffix for path in traces(site) if "ledger" in path.parts}
+    succeeded(site.project.purge("t", name_of(1)))
+    assert traces(site) == []
+    assert site.statuses()[0] == (name_of(1), "purged")
+
+
+@pytest.mark.parametrize("source", ["inbox/{date}.csv", "inbox/*.csv"])
+def test_what_a_killed_run_left_is_erased_too(site, source):
+    define(site, "append", source=source)
+    site.deliver(name_of(2), PRIVATE)
+    with killed_before("ledger/"):
+        site.run()
+    succeeded(site.run())
+    succeeded(site.project.purge("t", name_of(2)))
+    assert traces(site) == []
+    assert rows_of(site) == []
+
+
+def test_files_that_another_tool_rewrote_are_erased_too(site):
+    define(site, "append")
+    site.deliver(name_of(2), PRIVATE)
+    load_daily(site, 1, 3)
+    DeltaTable(site.lake / "tables/t").optimize.compact()
+    succeeded(site.project.purge("t", name_of(2)))
+    assert traces(site) == []
+    assert len(rows_of(site)) == 12
+
+
+def test_a_copy_under_another_name_is_pointed_out(site):
+    define(site, "append", source="inbox/*.csv")
+    site.deliver("a.csv", PRIVATE)
+    site.deliver("b.csv", PRIVATE)
+    succeeded(site.run())
+    [note] = site.project.purge("t", "a.csv").feeds[0].notes
+    assert note.startswith("b.csv") and "same bytes" in note
+    succeeded(site.project.purge("t", "b.csv"))
+    assert traces(site) == []
