@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -18,7 +20,10 @@ Query: TypeAlias = Callable[[str, str, Mapping[str, object], Path], list[dict[st
 """Takes a database URL, SQL, bound values and the project's folder, and gives rows."""
 
 _NAME_LISTS = ("key", "ignore", "order_by", "partition_by")
+_COUNTS = ("max_rejects", "max_deletes", "parts")
 _ALWAYS_TEXT = ("name", "query", "separator", "quote", "escape")
+_HEADER = re.compile(r'(?i)(?<![^\r\n])(?:[^\r\n]*[,;\t|])?[ "]*name[ "]*(?![^,;\t|\r\n])[^\r\n]*')
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 class ControlTable(Model):
@@ -53,7 +58,11 @@ def control_feeds(
         found = query(str(table.database), str(table.query), params, folder)
         rows = [_row(row, "the result of feeds_from", at) for at, row in enumerate(found, 1)]
     else:
-        rows = _file_rows(folder / table.file, table.file)
+        if not read_text(folder / table.file, "the control table").strip():
+            raise DefinitionError(f"{table.file}: the control table is empty, without even a header")
+        rows = file_rows(folder / table.file, table.file)
+    if not rows:
+        logging.getLogger("forebay").warning("The control table of `feeds_from` lists no feed.")
     for row in rows:
         keys = {key: _cell(key, node) for key, node in row.mapping("a feed").items()}
         name = keys.pop("name", None)
@@ -62,7 +71,7 @@ def control_feeds(
         yield name, _nest(row, {key: node for key, node in keys.items() if not node.null})
 
 
-def _file_rows(path: Path, file: str) -> list[Node]:
+def file_rows(path: Path, file: str) -> list[Node]:
     text = read_text(path, "the control table")
     if path.suffix.lower() not in (".json", ".yaml", ".yml"):
         return _csv_rows(text, file)
@@ -76,17 +85,22 @@ def _file_rows(path: Path, file: str) -> list[Node]:
 
 
 def _csv_rows(text: str, file: str) -> list[Node]:
-    separator = max(",;\t|", key=text.lstrip().partition("\n")[0].count)
-    lines = io.StringIO(text, newline="")
+    """Titles and `sep=` may stand above a header that has a `name` cell."""
+    found = _HEADER.search(text) or re.search(r"\S[^\r\n]*", text)
+    if found is None:
+        return []
+    above = len(_LINE_END.findall(text, 0, found.start()))
+    lines = io.StringIO(text[found.start() :], newline="")
+    separator = max(",;\t|", key=found[0].count)
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-    rows, header, place = [], None, Node("", file, 1)
+    rows, header, place = [], None, Node("", file, above + 1)
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
                 if header is not None:
                     rows.append(_row(_pair(header, cells, place), file, place.line))
                 header = header or cells
-            place = Node("", file, reader.line_num + 1)
+            place = Node("", file, above + reader.line_num + 1)
     except csv.Error as error:
         raise place.error(f"this is not valid CSV: {error}") from None
     return rows
@@ -109,6 +123,9 @@ def _row(cells: Mapping[str, object], file: str, line: int) -> Node:
         if value is None or not str(value).strip(" "):
             continue
         text = json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
+        # Spreadsheets and data frames write 5 as 5.0 in a column that has empty cells.
+        if column.strip().lower() in _COUNTS:
+            text = re.sub(r"\.0+$", "", text)
         first, dot, rest = column.strip().partition(".")
         nodes[first.lower() + dot + rest] = Node(text.strip(" "), file, line, plain=True)
     return Node(nodes, file, line)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from forebay.definition.control import _file_rows as file_rows
+from forebay.definition.control import file_rows
 from forebay.definition.database import DatabaseSource
 from forebay.definition.feed import Definition
 from forebay.definition.nodes import read_text
