@@ -30,6 +30,13 @@ def conceal_passwords(text: str) -> str:
     return text
 
 
+def without_passwords(text: str) -> str:
+    """A URL with its passwords masked. Unlike `scrub`, it gives the same in every run."""
+    if "://" not in text:
+        return text
+    return _SETTING.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))
+
+
 def is_concealed(text: str) -> bool:
     return text in _known
 

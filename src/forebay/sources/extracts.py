@@ -1,13 +1,13 @@
 """Which extracts a database offers a run, and how each is fetched."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from pathlib import Path
 from threading import Semaphore
-from urllib.parse import quote
 
 from forebay.definition.database import DatabaseSource, vendor_of
 from forebay.definition.feed import Definition, Feed
@@ -16,8 +16,10 @@ from forebay.delivery import Delivery
 from forebay.errors import DefinitionError, UsageError
 from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.statements import value_names
+from forebay.sources.naming import escaped, param_folders
 from forebay.sources.offer import Fetched, Known, Offer, Request
 
+_log = logging.getLogger("forebay")
 _NOTHING_NEW = Fetched("", "", 0)
 _DATES_AT_ONCE = 3  # each takes a connection, and memory for its batches
 
@@ -33,7 +35,7 @@ def database_offers(
         if key in used and key != "date" and not is_concealed(value)
     }
     params = definition.source_params.get(name, {}) | bound
-    file = _delivery_name(source.table or name, params)
+    file = f"{param_folders(params)}{escaped(source.table or name)}.parquet"
     versions = known.versions(file)
     extractor = _Extractor(
         file, source, definition, definition.feeds[name], request, known, versions
@@ -50,19 +52,6 @@ def database_offers(
         extractor.offer(date) if request.refresh or date not in loaded else extractor.settled(date)
         for date in _requested_dates(request)
     ]
-
-
-def _delivery_name(stem: str, params: Mapping[str, str]) -> str:
-    folders = [f"{_escaped(key)}={_escaped(value)}/" for key, value in sorted(params.items())]
-    return f"{''.join(folders)}{_escaped(stem)}.parquet"
-
-
-def _escaped(text: str) -> str:
-    escaped = quote(text, safe="")
-    # A file's name may have 255 bytes.
-    if len(escaped) > 160:
-        return f"{escaped[:140]}-{hashlib.sha256(escaped.encode()).hexdigest()[:16]}"
-    return escaped
 
 
 def _midnight(instant: datetime | None = None) -> datetime:
@@ -164,6 +153,8 @@ def _todays_rows(extractor: _Extractor) -> Offer:
         repeats = is_loaded and extractor.feed.mode == "append" and not extractor.source.cursor
         if not repeats:
             return extractor.offer(None)
+        if not request.refresh:
+            _log.warning("%s was extracted today. --refresh extracts it again.", extractor.name)
     date = max((one.date for one in of_date), default=date)
     newest = max((one.date for one in versions if one.status == "loaded"), default=date)
     if newest > date and (request.refresh or not of_date):

@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from urllib.parse import quote
 
 from forebay.definition.database import DatabaseSource
 from forebay.definition.feed import Definition
@@ -17,6 +16,7 @@ from forebay.sources.files.listing import File, Listing
 from forebay.sources.files.markers import Markers
 from forebay.sources.files.novelty import Novelty
 from forebay.sources.files.waiting import Sight, Watch, describe, spell
+from forebay.sources.naming import param_folders
 from forebay.sources.offer import Known, Offer, Request
 
 _log = logging.getLogger("forebay")
@@ -39,8 +39,7 @@ class _Search:
     ) -> None:
         self._name, self._definition, self._feed = name, definition, definition.feeds[name]
         self._request, self._known, self._stack = request, known, stack
-        params = sorted(definition.source_params.get(name, {}).items())
-        self._prefix = "".join(f"{_quote(key)}={_quote(value)}/" for key, value in params)
+        self._prefix = param_folders(definition.source_params.get(name, {}))
         self._novelty = Novelty(request, known, self._feed, self._prefix)
         self._wait = self._feed.wait or Wait(timeout=timedelta(0))
 
@@ -131,10 +130,6 @@ class _Search:
             return [], f"At the fallback {listing.address}, {sight.lack}."
         offers = [_offer(listing, file, novelty.mark(file)) for file in sight.files]
         return offers, f"Falling back on {listing.address}."
-
-
-def _quote(text: str) -> str:
-    return quote(text, safe="", errors="surrogateescape")
 
 
 def _offer(listing: Listing, file: File, mark: str) -> Offer:

@@ -1,7 +1,8 @@
 """The types of a result's columns, and exact ways from a driver's cells to them.
 
 Beside the names in `definition/types.py` there is `instant`, a timestamp with a zone. Here
-`timestamp` has none: the feed's `timezone` gives it one later.
+`timestamp` has none: the feed's `timezone` gives it one later. A `numeral` is a number that no
+decimal type is sure to hold, and is kept as exact text.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -37,13 +38,13 @@ class Misfit(Exception):
 def dtype_of(type_name: str) -> pl.DataType:
     if type_name in ("timestamp", "instant"):
         return pl.Datetime("us", "UTC" if type_name == "instant" else None)
-    return polars_type(type_name)
+    return polars_type("string" if type_name == "numeral" else type_name)
 
 
 def decimal_type(precision: int, scale: int) -> str:
-    """The decimal type that holds such numbers. The widest are exact as text."""
+    """The type that holds such numbers."""
     precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
-    return f"decimal({precision},{scale})" if 0 < precision <= MOST_DIGITS else "string"
+    return f"decimal({precision},{scale})" if 0 < precision <= MOST_DIGITS else "numeral"
 
 
 def from_text(text: pl.Series, type_name: str) -> pl.Series | None:

@@ -15,6 +15,12 @@ from forebay.sources.databases.cells import BATCH_BYTES
 
 _NOTES = "forebay"
 _GROUP_ROWS = 250_000
+_WRITING = {
+    "store_schema": False,
+    "store_decimal_as_integer": True,
+    # Gives up early on a column of distinct values, which halves the time.
+    "dictionary_pagesize_limit": 64 << 10,
+}
 
 
 class Written(NamedTuple):
@@ -34,7 +40,7 @@ def write_extract(
     """`empty` gives the columns. `notes` go in the file's footer, for the next extract."""
     total = rows = 0
     with (
-        pq.ParquetWriter(target, _arrow(empty).schema, store_schema=False) as writer,
+        pq.ParquetWriter(target, _arrow(empty).schema, **_WRITING) as writer,
         ThreadPoolExecutor(1) as background,
     ):
 

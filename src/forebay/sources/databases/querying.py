@@ -16,6 +16,8 @@ from forebay.sources.databases.statements import distinct_names, spell_name, wit
 if TYPE_CHECKING:
     from forebay.sources.databases.parquet import Written
 
+_IN_A_TABLE = {"instant": "timestamp", "numeral": "string"}
+
 
 class TableDescription(NamedTuple):
     name: str
@@ -38,10 +40,20 @@ def query_rows(
 
 def extract_to_parquet(
     source: DatabaseSource, values: Mapping[str, object], folder: Path, target: Path
-) -> None:
-    """Streams every row of a table or query into a new file."""
+) -> set[str]:
+    """Streams every row into a new file. Returns the columns of numbers that it holds as text."""
+    from forebay.sources.databases.parquet import read_notes
+
     with connect(source.database, folder) as session:
-        extract(session, source_query(session, source, values), target)
+        query = source_query(session, source, values)
+        stated = column_types(session, query)
+        extract(session, query, target)
+    retyped = read_notes(target)["retyped"]
+    return {
+        name
+        for name, kind in stated.items()
+        if kind == "numeral" or (name in retyped and kind.startswith(("decimal", "int", "float")))
+    }
 
 
 def source_query(session: Session, source: DatabaseSource, values: Mapping[str, object]) -> Query:
@@ -105,7 +117,7 @@ def _tables(session: Session, catalog: Any, table: str | None) -> list[tuple[str
     schema = (table.removesuffix(".*"),) if table else ()
     return [
         (*schema, _stored_name(catalog, name))
-        for name in sorted(catalog.get_table_names(*schema))
+        for name in sorted({*catalog.get_table_names(*schema)} - session.partitions(*schema))
         if not name.lower().startswith("_forebay_")
     ]
 
@@ -121,6 +133,6 @@ def _describe(session: Session, catalog: Any, parts: tuple[str, ...]) -> TableDe
     key = catalog.get_pk_constraint(parts[-1], ".".join(parts[:-1]) or None)
     return TableDescription(
         spell_name(*parts),
-        {name: "timestamp" if kind == "instant" else kind for name, kind in types.items()},
+        {name: _IN_A_TABLE.get(kind, kind) for name, kind in types.items()},
         tuple(_stored_name(catalog, name) for name in key["constrained_columns"]),
     )

@@ -134,6 +134,10 @@ class Session(ABC):
                 return reading
         raise refusals[0]
 
+    def partitions(self, schema: str | None = None) -> set[str]:
+        """The tables that only hold a share of another table's rows."""
+        return set()
+
     def greatest(self, column: str, rows: Query) -> object:
         """A column's greatest value, in a form that the database reads back as no greater."""
         return self.one_value(f"max({column})", rows)

@@ -33,7 +33,11 @@ class Disk:
         pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
         while pending:
             below, links = pending.pop()
+            # A link may lead to a folder that holds the lake.
+            real = real_folder(root + below) if links else None
             for found in _scan(root + below):
+                if real and f"{real}{found.name}/".startswith(self._avoided):
+                    continue
                 key = below + found.name
                 try:
                     if search.takes(key) and found.is_file():

@@ -85,7 +85,7 @@ def _type(column: Any) -> str:
     if _native(column) != "NUMBER":
         return _TYPES.get(_native(column), "string")
     if not column.precision or column.scale == _NO_SCALE:
-        return "string"
+        return "numeral"
     if column.scale == 0 and column.precision <= 18:
         return "integer"
     return cells.decimal_type(column.precision, column.scale)
@@ -94,7 +94,7 @@ def _type(column: Any) -> str:
 def _is_spelled(column: Any, type_name: str) -> bool:
     native = _native(column)
     if native == "NUMBER":
-        return type_name == "string" or not 0 <= column.scale <= column.precision
+        return type_name == "numeral" or not 0 <= column.scale <= column.precision
     # Times always are: the Arrow path drops zones and nanoseconds, and knows no year before 1.
     return native in _SPELLED
 

@@ -112,6 +112,8 @@ def _column(native: str, modifier: int) -> _Column:
         precision, scale = divmod(modifier - 4, 1 << 16)
         signed_scale = ((scale & 0x7FF) ^ 0x400) - 0x400
         return _Column(native, cells.decimal_type(precision, signed_scale))
+    if native in ("numeric", "money"):
+        return _Column(native, "numeral")
     return _Column(native, _TYPES.get(native, "string"))
 
 

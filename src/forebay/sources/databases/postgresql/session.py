@@ -62,6 +62,15 @@ class VendorSession(Session):
     def folded(self, part: str) -> str:
         return part.lower()
 
+    def partitions(self, schema: str | None = None) -> set[str]:
+        rows = self.run(
+            "SELECT relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n"
+            " ON n.oid = relnamespace WHERE relispartition"
+            " AND coalesce(nspname = :schema, pg_table_is_visible(c.oid))",
+            schema=schema,
+        )
+        return {name for (name,) in rows}
+
     def greatest(self, column: str, rows: Query) -> object:
         found = self.one_value(f"max({column})::text", rows)
         # No later row could ever be greater than these.

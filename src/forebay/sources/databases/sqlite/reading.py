@@ -16,7 +16,8 @@ from forebay.sources.databases.statements import distinct_names, with_placeholde
 
 _DECLARED = {
     "INT": "integer",
-    "CHAR|CLOB|TEXT|JSON|UUID|^(NUMERIC|DECIMAL|NUMBER)$": "string",
+    "CHAR|CLOB|TEXT|JSON|UUID": "string",
+    "^(NUMERIC|DECIMAL|NUMBER)$": "numeral",
     "REAL|FLOA|DOUB": "float",
     "BOOL": "boolean",
     "DATETIME|TIMESTAMP": "timestamp",
