@@ -77,9 +77,8 @@ def _server_folder():
         shutil.rmtree(folder, ignore_errors=True)
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
-    pytest.importorskip("psycopg")
+@contextmanager
+def running_postgres():
     folders = sorted(glob("/usr/lib/postgresql/*/bin"), reverse=True)
     initdb, postgres = (program(name, *folders) for name in ("initdb", "postgres"))
     with _server_folder() as folder:
@@ -103,8 +102,13 @@ def postgres_server():
 
 
 @pytest.fixture(scope="session")
+def postgres_server():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def mariadb_server():
-    pytest.importorskip("pymysql")
     install, mariadbd = program("mariadb-install-db"), program("mariadbd", "/usr/sbin")
     with _server_folder() as folder:
         shared = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=16M"]

@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 import time
 import urllib.request
 import uuid
@@ -31,6 +32,12 @@ def missing(what):
 def program(name, *extra_folders):
     folders = [os.environ.get("PATH", ""), *map(str, extra_folders)]
     return shutil.which(name, path=os.pathsep.join(folders)) or missing(name)
+
+
+def everything_in(folder):
+    """The names and the contents of its files, to search for a secret."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return "".join(f"{path} {path.read_bytes().decode('latin-1')}" for path in files)
 
 
 def free_port():
@@ -79,6 +86,53 @@ def _request(method, url, headers=None):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(urllib.request.Request(url, None, headers or {}, method=method), timeout=20):
         return True
+
+
+class Relay:
+    """Stands before a server, notes what is asked, and can die after so many bytes of answer."""
+
+    def __init__(self, port):
+        self._target, self._asked = port, bytearray()
+        self.budget, self.recovers = float("inf"), False
+        self._door = socket.create_server(("127.0.0.1", 0))
+        self.port = self._door.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def requests(self):
+        """The first line of each HTTP request since the last call."""
+        lines, self._asked = self._asked.decode(errors="replace").splitlines(), bytearray()
+        return [line for line in lines if line.endswith("HTTP/1.1")]
+
+    def close(self):
+        self._door.shutdown(socket.SHUT_RDWR)
+        self._door.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._door.accept()
+                server = socket.create_connection(("127.0.0.1", self._target))
+                for ends in ((client, server, False), (server, client, True)):
+                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+
+    def _carry(self, source, sink, answering):
+        with source, suppress(OSError):
+            while data := source.recv(65536):
+                if not answering:
+                    self._asked += data
+                elif (left := self.budget - len(data)) >= 0:
+                    self.budget = left
+                else:
+                    self.budget = float("inf") if self.recovers else 0
+                    break
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
 
 
 class ObjectService:
@@ -207,15 +261,21 @@ def _no_real_cloud():
         yield
 
 
-@pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    binary, folder = program("minio", PREFIX / "minio/bin"), tmp_path_factory.mktemp("minio")
+@contextmanager
+def running_minio(folder):
+    binary = program("minio", PREFIX / "minio/bin")
     service = Minio(free_port(), folder)
     env = {"MINIO_ROOT_USER": service.user, "MINIO_ROOT_PASSWORD": service.secret}
     env |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
     command = [binary, "server", folder / "data", "--address", f"127.0.0.1:{service.port}"]
     command += ["--certs-dir", folder / "certs"]
     with serve(command, service.port, folder / "log", env, service.bucket):
+        yield service
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with running_minio(tmp_path_factory.mktemp("minio")) as service:
         yield service
 
 

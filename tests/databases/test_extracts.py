@@ -1,10 +1,12 @@
 """Feeds whose source is a database."""
 
+import json
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
 from database_services import PASSWORD, refusal
+from services import everything_in
 
 from forebay.errors import UsageError
 
@@ -135,3 +137,20 @@ def test_a_whole_table_is_appended_once_a_day(site, sqlite):
     assert site.rows("a") == [(1,)]
     site.run(refresh=True)
     assert site.rows("a") == [(1,), (2,)]
+
+
+def test_a_url_given_as_a_parameter_leaves_no_password(site, postgres):
+    postgres.sql("CREATE TABLE n AS SELECT 'x' AS id")
+    site.define(source={"database": "${url}", "table": "n"}, columns={"id": "integer"})
+    done = site.cli("run", "--json", "--param", f"url={postgres.url}")
+    assert done.returncode == 1 and postgres.url.rpartition("/")[2] in done.stdout
+    assert PASSWORD not in done.stdout + done.stderr + everything_in(site.lake)
+
+
+def test_numbers_kept_as_text_are_compared_as_numbers(site, database):
+    wide = "numeric(50,5)" if database.vendor == "mysql" else "numeric"
+    database.sql(f"CREATE TABLE n (id int, v {wide})", "INSERT INTO n VALUES (1, 1.5), (2, 2)")
+    file = site.deliver("a.csv", "id,v\n1,1.50\n2,2.01\n")
+    done = site.cli("compare", file, database, "--target-table", "n", "--key", "id", "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["equal"], found["changed"]) == (1, 1, 1)

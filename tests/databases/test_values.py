@@ -194,3 +194,12 @@ def test_a_large_result_is_written_in_several_row_groups(postgres, tmp_path):
     frame = extracted(postgres, tmp_path, query=query)
     assert frame["n"].to_list() == list(range(1, 120001))
     assert pq.read_metadata(tmp_path / "extract.parquet").num_row_groups >= 3
+
+
+def test_a_partition_is_no_table_of_its_own(postgres, tmp_path):
+    postgres.sql(
+        "CREATE TABLE whole (n int) PARTITION BY LIST (n)",
+        "CREATE TABLE share PARTITION OF whole DEFAULT",
+    )
+    for table, name in ((None, "whole"), ("public.*", "public.whole"), ("share", "share")):
+        assert [one.name for one in describe_tables(postgres.url, tmp_path, table)] == [name]

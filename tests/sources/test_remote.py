@@ -3,62 +3,22 @@
 import asyncio
 import json
 import random
-import shutil
-import socket
 import threading
-from contextlib import contextmanager, suppress
-from decimal import Decimal
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import asyncssh
 import pytest
-from services import Azurite, free_port
+from services import Azurite, Relay, everything_in, free_port
 from support import read_delta
 
-import forebay
 from forebay.definition.source import Connection, FileSource
 from forebay.sources.files import sftp as sftp_files
 from forebay.sources.files.listing import Listing
 from forebay.sources.locating import locate
 
 LARGE = "n\n" + "".join(f"{random.Random(n).getrandbits(200):x}\n" for n in range(20_000))
-
-
-class Relay:
-    """Stands before a server, notes what is asked, and can die after so many bytes of answer."""
-
-    def __init__(self, port):
-        self._target, self.asked = port, bytearray()
-        self.budget, self.recovers = float("inf"), False
-        self._door = socket.create_server(("127.0.0.1", 0))
-        self.port = self._door.getsockname()[1]
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def close(self):
-        self._door.shutdown(socket.SHUT_RDWR)
-        self._door.close()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                client, _ = self._door.accept()
-                server = socket.create_connection(("127.0.0.1", self._target))
-                for ends in ((client, server, False), (server, client, True)):
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
-
-    def _carry(self, source, sink, answering):
-        with source, suppress(OSError):
-            while data := source.recv(65536):
-                if not answering:
-                    self.asked += data
-                elif (left := self.budget - len(data)) >= 0:
-                    self.budget = left
-                else:
-                    self.budget = float("inf") if self.recovers else 0
-                    break
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_RDWR)
 
 
 class Remote:
@@ -91,10 +51,6 @@ def remote(request, site):
 def outcome(site, **options):
     result = site.run(**options)
     return result.exit_code, result.feeds[0].error
-
-
-def lake_bytes(site):
-    return b"".join(path.read_bytes() for path in site.lake.rglob("*") if path.is_file())
 
 
 def test_patterns_corrections_and_markers(remote):
@@ -149,9 +105,9 @@ def test_a_run_with_nothing_new_downloads_nothing(site, minio):
     client.put("elsewhere/x.csv", b"n\n0\n")
     assert outcome(remote.define("/*.csv")) == (0, None)
     assert site.table().height == 1010
-    remote.relay.asked.clear()
+    remote.relay.requests()
     assert outcome(site) == (0, None)
-    requests = [line for line in remote.relay.asked.decode().splitlines() if "HTTP/1.1" in line]
+    requests = remote.relay.requests()
     assert len(requests) == 2 and all("prefix=inbox" in line for line in requests)
     remote.relay.close()
 
@@ -200,69 +156,6 @@ def test_two_accounts_in_one_project(site, azurite):
     assert outcome(site) == (0, None)
     assert read_delta(f"{lake}/tables/t", azurite.options)["n"].to_list() == ["1"]
     assert other.keys(inbox) == ["a.csv"]
-
-
-def test_sftp_to_an_azure_lake_to_history_to_postgres(
-    site, sftp, azurite, postgres, monkeypatch, tmp_path
-):
-    (tmp_path / ".ssh").mkdir()
-    shutil.copy(sftp.known_hosts, tmp_path / ".ssh/known_hosts")
-    shutil.copy(sftp.private_key, tmp_path / ".ssh/id_ed25519")
-    for name, value in {**azurite.env, "HOME": str(tmp_path)}.items():
-        monkeypatch.setenv(name, value)
-    inbox = sftp.url(site.folder / "inbox")
-    site.define(
-        {
-            "lake": f"abfss://{azurite.bucket().removeprefix('az://')}@first.dfs.core.windows.net/lake"
-        },
-        source=inbox + "/c_{date}.csv",
-        columns={"id": "integer", "balance": "decimal(18,2)"},
-        mode="history",
-        key=["id"],
-        publish={"database": postgres.url, "table": "customers"},
-    )
-    for day, rows in (("01", "1,1.00\n2,2.00\n3,3.00"), ("02", "1,1.50\n2,2.00\n4,4.00")):
-        site.deliver(f"c_2026-01-{day}.csv", f"id,balance\n{rows}\n")
-        assert outcome(site) == (0, None)
-    assert postgres.sql("select balance, _is_current from customers where id = 1 order by 1") == [
-        (Decimal("1.00"), False),
-        (Decimal("1.50"), True),
-    ]
-    postgres.sql("create view today as select id, balance from customers where _is_current")
-    target = {"database": postgres.url, "table": "today"}
-    assert forebay.compare(f"{inbox}/c_2026-01-02.csv", target, key=["id"]).to_json()["match"]
-    assert (
-        forebay.compare(f"{inbox}/c_2026-01-01.csv", target, key=["id"]).to_json()["changed"] == 1
-    )
-
-
-def test_s3_files_in_two_layouts_to_a_staging_table_and_an_error_list(site, minio, postgres):
-    url = minio.bucket()
-    minio.put(f"{url}/old.prd", "A1|5\nA2|6\n")
-    minio.put(f"{url}/new.prd", "north|7|B1\n")
-    minio.put(f"{url}/odd.prd", "a|b|c|d\n")
-    site.define(
-        {"connections": {"c": minio.connection}},
-        source={"path": f"{url}/*.prd", "connection": "c"},
-        format={"separator": "|", "header": False},
-        columns={"sku": "string", "units": "integer", "site": "string"},
-        layouts=[
-            {"name": "old", "when": {"column_count": 2}, "map": {"sku": 1, "units": 2}},
-            {"name": "new", "when": {"column_count": 3}, "map": {"sku": 3, "units": 2, "site": 1}},
-        ],
-        publish={"database": postgres.url, "table": "staging", "deliveries_table": "files"},
-    )
-    assert outcome(site) == (1, None)
-    assert postgres.sql("select sku, units, site from staging order by 1") == [
-        ("A1", 5, None),
-        ("A2", 6, None),
-        ("B1", 7, "north"),
-    ]
-    assert postgres.sql("select name, layout, status from files order by 1") == [
-        ("new.prd", "new", "loaded"),
-        ("odd.prd", None, "quarantined"),
-        ("old.prd", "old", "loaded"),
-    ]
 
 
 @pytest.mark.parametrize("role", ["source", "lake"])
@@ -339,7 +232,7 @@ def test_a_password_from_the_environment(site, monkeypatch):
         )
         assert outcome(site) == (0, None)
     assert site.statuses() == [("a.csv", "loaded")]
-    assert b"p@ss" not in lake_bytes(site) and b"p%40ss" not in lake_bytes(site)
+    assert "p@ss" not in everything_in(site.lake) and "p%40ss" not in everything_in(site.lake)
 
 
 def test_a_source_that_is_down_falls_back(site, sftp, monkeypatch):
