@@ -14,6 +14,7 @@ from pathlib import Path
 from forebay.stores.store import Item
 
 _SYNCS_AT_ONCE = 8
+_FULL_USE = os.R_OK | os.W_OK
 _TRIES_TO_KEEP_A_FOLDER = 10
 
 
@@ -66,12 +67,13 @@ class LocalStore:
 
     def upload(self, files: Iterable[tuple[str, Path]]) -> None:
         sources = dict(files)
+        if not sources:
+            return
         with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
             list(pool.map(_sync, sources.values()))
-            folders = self._folders_above(sources)
             for key, source in sources.items():
                 _in_its_folder(self.local_path(key), partial(_link, source))
-            list(pool.map(_sync_folder, folders))
+            list(pool.map(_sync_folder, self._folders_above(sources)))
 
     def download(self, key: str, target: Path) -> None:
         shutil.copyfile(self.local_path(key), target)
@@ -95,18 +97,15 @@ class LocalStore:
                 _sync(draft)
                 name(draft, target)
 
-        folders = self._folders_above([key])
         _in_its_folder(self.local_path(key), write)
-        for folder in folders:
+        for folder in self._folders_above([key]):
             _sync_folder(folder)
 
     def _folders_above(self, keys: Iterable[str]) -> set[Path]:
         """Those to sync after writing. One that exists may be the unsynced work of a killed run."""
         folders = {self.root / folder for key in keys for folder in Path(key).parents}
-        outer = self.root.absolute()
-        while not outer.exists():
-            folders.add(outer := outer.parent)
-        return folders
+        # The folder that holds the lake's own name may be closed to us, or on a read-only disk.
+        return folders | {self.root.parent} if os.access(self.root.parent, _FULL_USE) else folders
 
 
 def _item(key: str, found: os.stat_result) -> Item:
