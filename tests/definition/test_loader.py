@@ -218,6 +218,23 @@ def test_a_control_table_mistake_has_its_line(load, tmp_path):
         load("lake: a\nfeeds_from: c.csv")
 
 
+@pytest.mark.parametrize("top", ["sep=;\r\n", "Feeds, by name of table\r\n\r\n"])
+def test_a_control_table_as_a_spreadsheet_saves_it(load, tmp_path, top):
+    rows = "Source;Name;max_rejects\r\na.csv;ग्राहक;5.0\r\nb.csv;b;\r\n"
+    (tmp_path / "c.csv").write_bytes((top + rows).encode("utf-8-sig"))
+    feeds = load("lake: a\nfeeds_from: c.csv").feeds
+    assert {name: feed.max_rejects for name, feed in feeds.items()} == {"ग्राहक": 5, "b": 0}
+
+
+def test_a_control_table_without_feeds_is_not_silent(load, tmp_path, caplog):
+    (tmp_path / "c.csv").write_text("")
+    with pytest.raises(DefinitionError, match="empty"):
+        load("lake: a\nfeeds_from: c.csv")
+    (tmp_path / "c.csv").write_text("name,source\n")
+    assert load("lake: a\nfeeds_from: c.csv").feeds == {}
+    assert "lists no feed" in caplog.text
+
+
 def test_loading_imports_nothing_heavy(load, tmp_path):
     load(feed_with("columns: {a: {type: date, min: 1990-01-01}, b: {pattern: '[a-z]+'}}"))
     script = (

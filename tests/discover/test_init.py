@@ -7,6 +7,7 @@ from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import openpyxl
 import polars as pl
 import pytest
 from database_services import PASSWORD
@@ -46,6 +47,9 @@ def sources(feeds):
         (["a_north_2026-01-01.csv", "a_south_2026-01-01.csv"], "a_*_{date}.csv"),
         (["a_2026-01-01.csv", "a_2026-01-02.TXT"], "a_{date}.*"),
         (["north.csv", "south.csv"], "*.csv"),
+        (["north/sales.csv", "south/sales.csv"], "*/sales.csv"),
+        (["sales.csv", "2025/sales.csv"], "**/sales.csv"),
+        (["a_10000001.csv", "a_10000002.csv", "a_19991231.csv"], "a_*.csv"),
         (["${a} {date}: #.csv"], "*{a} *date}: #.csv"),
     ],
 )
@@ -126,6 +130,9 @@ def test_the_last_row_of_a_long_file_counts(site):
         ("id,name\n1,Zoë\n2,b\n".encode("cp1252"), ("id", "name")),
         ("id\tname\n1\tZoë\n2\tb\n".encode("utf-16"), ("id", "name")),
         ("1,Zoë\n2,b\n", ("Prop_0", "Prop_1")),
+        ("id~name\n1~Zoë\n2~b\n", ("id", "name")),
+        (",name\n1,Zoë\n2,b\n", ("Prop_0", "name")),
+        ("n,n\n1,Zoë\n2,b\n", ("n", "Prop_1")),
         ('id,name,note\n1,Zoë,"a \\"b\\", c"\n2,b,\n', ("id", "name")),
         ('{"id": 1, "name": "Zoë"}\n{"id": 2, "name": "b", "more": [1]}', ("id", "name")),
     ],
@@ -140,6 +147,60 @@ def test_a_file_that_differs_gets_a_layout(site):
     init(site, {"t_1.csv": "id,name\n1,é\n".encode("cp1252"), "t_2.csv": "id,name\n2,é\n"})
     assert site.run().exit_code == 0
     assert site.rows("id", "name") == [(1, "é"), (2, "é")]
+
+
+def test_a_lone_row_is_not_taken_for_a_header(site):
+    init(site, {"t1.csv": "1,Ann\n2,Bo\n", "t2.csv": "3,Cy\n"})
+    assert site.run().exit_code == 0
+    assert site.rows("Prop_0") == [(1,), (2,), (3,)]
+
+
+def test_a_mistyped_date_does_not_split_the_feed(site):
+    days = ("0110", "0111", "0112", "0132", "0230")
+    feeds, said = init(site, {f"t_2026{day}.csv": f"id\n{day}\n" for day in days})
+    assert sources(feeds) == {"t": "t_{date}.csv"}
+    assert said.count("will be quarantined") == 2
+
+
+def test_a_footer_is_named(site):
+    assert "skip_footer: 1" in init(site, {"t.csv": "id,n,m\n1,2,3\n2,3,4\n2 rows\n"})[1]
+
+
+def test_forebays_own_files_are_no_deliveries(site):
+    for at, name in enumerate(["north.json", "south.json"]):
+        (site.folder / name).write_text(json.dumps([{"id": at}]))
+    init(site, source=site.folder)
+    assert sorted(one.name for one in site.run().deliveries) == ["north.json", "south.json"]
+
+
+def test_each_sheet_is_a_feed(site):
+    book = openpyxl.Workbook()
+    for title, rows in {"Orders": [["id"], [1], [2]], "Items": [["sku"], ["007"]]}.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(site.deliver("t.xlsx", ""))
+    feeds, _ = init(site)
+    assert (list(feeds), site.run().exit_code) == (["t_orders", "t_items"], 0)
+    assert site.rows("id", feed="t_orders") == [(1,), (2,)]
+    assert site.rows("sku", feed="t_items") == [("007",)]
+
+
+def test_the_rows_of_a_json_document_are_found(site):
+    one = {"site": "a", "data": {"rows": [{"id": 1}, {"id": 2}]}}
+    two = {"users": [{"user": 1}], "groups": [{"group": 5}, {"group": 6}]}
+    feeds, _ = init(site, {"t.json": json.dumps(one), "u.json": json.dumps(two)})
+    assert (list(feeds), site.run().exit_code) == (["t", "u_users", "u_groups"], 0)
+    assert site.rows("site", "id") == [("a", 1), ("a", 2)]
+    assert site.rows("group", feed="u_groups") == [(5,), (6,)]
+    assert "users" not in site.table("u_groups").columns
+
+
+def test_numbers_from_several_formats_stay_numbers(site):
+    files = {"t_20260101.csv": "a,b\n2.25,1.50", "t_20260102.jsonl": '{"a": 2, "b": 3}'}
+    init(site, files | {"t_20260103.parquet": pl.DataFrame({"a": [0.5], "b": [4]})})
+    assert site.run().exit_code == 0
+    assert site.rows("a", "b") == [(0.5, Decimal(4)), (2.0, Decimal(3)), (2.25, Decimal("1.5"))]
 
 
 def test_any_column_name(site):

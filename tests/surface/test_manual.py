@@ -109,6 +109,17 @@ def test_links_lead_somewhere(page):
     assert not broken
 
 
+def test_ci_ends_with_the_readmes_test_command():
+    last = (ROOT / ".ci/run").read_text().splitlines()[-1]
+    assert "pytest" in last
+    assert f"```sh\n{last}\n```" in (ROOT / "README.md").read_text()
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in MANUAL if f"]({named(page)})" not in readme] == []
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
     return {re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings}

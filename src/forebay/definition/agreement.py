@@ -1,6 +1,7 @@
 """Checks that a feed's keys agree with each other and with its contract."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +18,9 @@ _MOST_NAME_BYTES = 200
 
 def is_feed_name(name: str) -> bool:
     """A feed's name is a folder in the lake, so it can hold no path."""
-    return bool(_FEED_NAME.fullmatch(name)) and len(name.encode()) <= _MOST_NAME_BYTES
+    # `\w` leaves out accents and vowel signs that are characters of their own.
+    unmarked = "".join(one for one in name if not unicodedata.category(one).startswith("M"))
+    return bool(_FEED_NAME.fullmatch(unmarked)) and len(name.encode()) <= _MOST_NAME_BYTES
 
 
 def idle_keys(feed: Feed) -> Iterator[tuple[str, str]]:

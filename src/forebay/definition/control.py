@@ -59,7 +59,9 @@ def control_feeds(
         rows = [_row(row, "the result of feeds_from", at) for at, row in enumerate(found, 1)]
     else:
         if not read_text(folder / table.file, "the control table").strip():
-            raise DefinitionError(f"{table.file}: the control table is empty, without even a header")
+            raise DefinitionError(
+                f"{table.file}: the control table is empty, without even a header"
+            )
         rows = file_rows(folder / table.file, table.file)
     if not rows:
         logging.getLogger("forebay").warning("The control table of `feeds_from` lists no feed.")

@@ -77,7 +77,9 @@ def read_text(path: Path, what: str) -> str:
 
 def parse(text: str, file: str, first_line: int = 1) -> Node:
     """One YAML or JSON document."""
+    language, hint = "YAML", f"Indent with spaces. {_QUOTE_HINT}"
     if text.lstrip().startswith(("{", "[")):
+        language, hint = "JSON", "Check its commas, quotes and brackets"
         # JSON spells an emoji as two escapes, which libyaml refuses.
         text = _SURROGATES.sub(_join_surrogates, text)
     try:
@@ -87,12 +89,14 @@ def parse(text: str, file: str, first_line: int = 1) -> Node:
         where = Node("", file, line)
         start = error.context_mark.line + first_line if error.context_mark else line
         context = f" {error.context} from line {start}" if start != line else ""
+        if "\u00a0" in text:
+            hint = "The file has no-break spaces, as pasted text often does. Make them plain spaces"
         raise where.error(
-            f"this is not valid YAML: {error.problem}{context}. Indent with spaces. {_QUOTE_HINT}"
+            f"this is not valid {language}: {error.problem}{context}. {hint}"
         ) from None
     except yaml.reader.ReaderError as error:
         line = first_line + text.encode().count(b"\n", 0, error.position)
-        raise Node("", file, line).error(f"this is not valid YAML: {error.reason}") from None
+        raise Node("", file, line).error(f"this is not valid {language}: {error.reason}") from None
 
 
 def _join_surrogates(found: re.Match[str]) -> str:

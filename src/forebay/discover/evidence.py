@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from forebay.definition.format import Format
-from forebay.definition.types import is_nested, widest
+from forebay.definition.types import INTEGER_DIGITS, is_nested, widest
 from forebay.discover.numbers import MARKS, PLAIN, Marks, Numbers, measure
 from forebay.kernel.readings import bare
 from forebay.kernel.values import read_values
@@ -37,7 +37,7 @@ class Evidence:
     def see(self, cells: pl.Series, stated: str | None, format: Format) -> None:
         """`stated` is the file's own type for the column, if it has one."""
         if stated is not None:
-            self.stated.add(stated)
+            self.stated.add("int53" if stated == "integer" and _fit_float(cells) else stated)
             problems = read_values(cells, stated, format).problems
             if problems is not None:
                 self.problem = problems.drop_nulls()[0]
@@ -99,6 +99,11 @@ class Evidence:
                 f"and make the column {column['type']}."
             )
             column = {"type": "string"}
+        numbers = self.numbers.get(marks)
+        if "float" in self.stated and numbers and numbers.fit_float and column["type"] != "string":
+            column = {"type": "float"}
+        if len(kinds := self.stated - {"null"}) > 1 and any(map(is_nested, kinds)):
+            choice = "has nested types that differ between files, so some will be quarantined."
         types = self.stated | ({column["type"]} if self.texts or self.null_words else set())
         return column | {"type": _common_type(types)}, choice
 
@@ -120,6 +125,10 @@ class Evidence:
         return {
             "type": "string"
         }, f"stays text, since its dates have several readings. Try {options}."
+
+
+def _fit_float(integers: pl.Series) -> bool:
+    return integers.dtype == pl.Int64 and integers.is_between(-(2**53), 2**53).all()
 
 
 def _could_be_dates(cells: pl.Series) -> bool:
@@ -149,5 +158,5 @@ def _common_type(types: set[str]) -> str | None:
         common = common and widest(common, kind)
     if types - {"null"} == {"date", "timestamp"}:
         return "timestamp"
-    roomy = {"int8": "integer", "int16": "integer", "int32": "integer", "null": "string"}
+    roomy = dict.fromkeys(INTEGER_DIGITS, "integer") | {"null": "string"}
     return roomy.get(common or "null", common)

@@ -26,6 +26,8 @@ class Group(NamedTuple):
     """By date, then by name."""
     rivals: tuple[str, ...] = ()
     """Patterns that read the names' dates in different ways, so that none was taken."""
+    elsewhere: frozenset[str] = frozenset()
+    """Columns that hold the rows of other feeds."""
 
 
 def group_files(samples: list[Sample], others: list[str]) -> list[Group]:

@@ -76,7 +76,7 @@ def _propose_files(
     steps = count(1)
 
     def on_file() -> None:
-        progress("Reading files", next(steps), 2 * len(files))
+        progress("Reading files", min(next(steps), 2 * len(files)), 2 * len(files))
 
     samples = []
     for file, path in zip(files, paths, strict=True):
@@ -91,7 +91,33 @@ def _propose_files(
     for group in groups:
         name = feed_name(group.pattern, PurePosixPath(whole).name or listing.address.host)
         source = type(start)(start + group.pattern.replace("${", "*{"))
-        proposal.add(Survey(group, given).propose(name, source, on_file))
+        for table, part in _by_table(group, proposal).items():
+            named = f"{name}_{feed_name('', table)}" if table else name
+            proposal.add(Survey(part, given).propose(named, source, on_file))
+
+
+def _by_table(group: Group, proposal: Proposal) -> dict[str, Group]:
+    """Files that all hold the same several tables make a feed for each."""
+    readable = [one for one in group.samples if one.document]
+    if not any(one.tables for one in readable):
+        return {"": group}
+    if any(one.tables.keys() != readable[0].tables.keys() for one in readable):
+        later = dict.fromkeys(name for one in readable for name in list(one.tables)[1:])
+        proposal.notes.append(
+            f"Of {group.pattern}, only each file's first table is loaded. For "
+            f"{some(list(later))}, add a feed with `format.sheet` or `format.records`."
+        )
+        return {"": group}
+    parts = {}
+    for name, first in readable[0].tables.items():
+        samples = [one.tables.get(name, one) for one in group.samples]
+        if any(one.document for one in samples):
+            others = readable[0].tables.keys() - {name} if "records" in first.settings else ()
+            elsewhere = frozenset(one.replace(".", "_") for one in others)
+            parts[name] = group._replace(samples=samples, elsewhere=elsewhere)
+        else:
+            proposal.notes.append(f"Left out '{name}' of {group.pattern}: {first.problem}")
+    return parts
 
 
 def _data_files(listing: Listing, found: list[File], proposal: Proposal) -> list[File]:

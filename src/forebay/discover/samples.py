@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from forebay.definition.binding import bind_options
 from forebay.definition.format import Format
 from forebay.definition.layout import Layout
 from forebay.delivery import Refusal
+from forebay.discover.tables import records_in, sheets_in
 from forebay.formats.document import Document, Rows
 from forebay.formats.heading import made_up_name
 from forebay.formats.opening import open_document
@@ -38,6 +39,8 @@ class Sample:
     """Why it will be quarantined."""
     sources: tuple[str | int, ...] = ()
     """If its header has blank or repeated names: how a layout's `map` finds each column."""
+    tables: dict[str, "Sample"] = field(default_factory=dict)
+    """If it holds several tables, each by its name. The sample itself is the first."""
 
     @cached_property
     def columns(self) -> frozenset[str]:
@@ -74,7 +77,24 @@ class _Attempt(NamedTuple):
 
 def take_sample(key: str, path: Path, given: dict[str, Any], scratch: Path) -> Sample:
     """`given` holds the user's own settings, which are never changed."""
+    sample, _, code = _best_attempt(key, path, given, scratch)
+    if code == "records":
+        encoding = sample.settings.get("encoding", "utf-8")
+        setting, names = "records", records_in(path, key, encoding, scratch)
+    elif sample.document and sample.document.format.type == "excel" and "sheet" not in given:
+        setting, names = "sheet", sheets_in(path, key, scratch)
+        if len(names) == 1:
+            return sample
+    else:
+        return sample
+    tried = {name: _best_attempt(key, path, given | {setting: name}, scratch) for name in names}
+    tables = {name: one.sample for name, one in tried.items() if one.code != "empty"}
+    if not sample.document:
+        sample = next(iter(tables.values()), sample)
+    return replace(sample, tables=tables if len(tables) > 1 else {})
 
+
+def _best_attempt(key: str, path: Path, given: dict[str, Any], scratch: Path) -> _Attempt:
     def attempt(settings: dict[str, Any], sources: Sequence[str | int] = ()) -> _Attempt:
         settings = settings | given
         format = bind_options(Format, settings, "format")
@@ -107,14 +127,14 @@ def take_sample(key: str, path: Path, given: dict[str, Any], scratch: Path) -> S
     if nameless or _starts_with_values(best.sample):
         other = attempt(best.sample.settings | {"header": False})
         if _first_row_is_data(other.rows):
-            return other.sample
+            return other
     if nameless and (document := attempt(best.sample.settings, [1]).sample.document):
         names = document.names
         by_name = [at + 1 if name == made_up_name(at) else name for at, name in enumerate(names)]
         other = attempt(best.sample.settings, by_name)
         # A name that is repeated cannot say which column it means.
         best = attempt(best.sample.settings, range(1, len(names) + 1)) if other.code else other
-    return best.sample
+    return best
 
 
 def _rare_separator(sample: Sample) -> str | None:

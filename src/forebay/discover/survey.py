@@ -35,21 +35,25 @@ class Survey:
         self._column_of = {
             name_key(one): name for name, names in self._spellings.items() for one in names
         }
-        self._evidence = {name: Evidence() for name in self._spellings}
+        self._evidence = {
+            name: Evidence() for name in self._spellings if name not in group.elsewhere
+        }
         self._choices: list[str] = []
         self._problems = {one.key: one.problem for one in group.samples if one.problem}
         self._rows = 0
 
     def propose(self, name: str, source: str, on_file: Callable[[], None]) -> ProposedFeed:
         headers = [set(self._names(one.document)) for one in self._samples if one.document]
-        everywhere = [name for name in self._spellings if all(name in one for one in headers)]
+        everywhere = [name for name in self._evidence if all(name in one for one in headers)]
         search = KeySearch(everywhere)
         for sample in self._samples:
             self._read(sample, search)
             on_file()
         marks = self._marks()
         keys = {"source": source, **self._dialects(marks), "columns": self._columns(marks)}
-        if any(one != self._spellings.keys() for one in headers):
+        if self._group.elsewhere:
+            keys["drift"] = "ignore"
+        elif any(one != self._spellings.keys() for one in headers):
             keys["drift"] = "add"
         self._note_files(headers)
         types = {name: str(self._evidence[name].column(marks)[0]["type"]) for name in everywhere}
@@ -73,7 +77,8 @@ class Survey:
                 columns = dict(zip(names, rows.frame.drop("part", "line"), strict=True))
                 for (name, cells), kind in zip(columns.items(), document.types, strict=True):
                     stated = kind if document.typed or cells.dtype != pl.String else None
-                    self._evidence.get(name, Evidence()).see(cells, stated, document.format)
+                    if name in self._evidence:
+                        self._evidence[name].see(cells, stated, document.format)
                 search.see(columns)
                 self._rows += len(rows.frame)
                 last_good = rows.frame["line"][-1] if len(rows.frame) else last_good
@@ -85,10 +90,12 @@ class Survey:
         search.end_file()
         if broken:
             advice = "To load the rest, set `max_rejects`"
-            if first["line"] > last_good > 0:
+            if not document.headed:
+                advice += (
+                    ". If a row's first cell tells its kind, pick one: `--format record_type=CELL`"
+                )
+            elif first["line"] > last_good > 0:
                 advice = f"If that is a footer, set `format.skip_footer: {broken}`"
-            elif not document.headed:
-                advice += "; for a file of several record types, `format.record_type`"
             self._problems[sample.key] = (
                 f"It has {counted(broken, 'bad row')}. Line {first['line']}: "
                 f"{first['reason'].rstrip('.')}. {advice}."
@@ -117,8 +124,9 @@ class Survey:
 
     def _columns(self, marks: Marks) -> dict[str, Any]:
         columns = {}
-        for name, spellings in self._spellings.items():
-            column, choice = self._evidence[name].column(marks)
+        for name, evidence in self._evidence.items():
+            spellings = self._spellings[name]
+            column, choice = evidence.column(marks)
             if aliases := [one for one in spellings if one != name]:
                 column["aliases"] = aliases
             if renamed := [one for one in aliases if letters(one) != letters(spellings[-1])]:

@@ -53,9 +53,9 @@ class Schema:
     """Constraints that Forebay has no rule for."""
 
     def add(self, name: object, column: dict[str, Any]) -> None:
-        if not isinstance(name, str):
+        if not isinstance(name, str) or not name.strip():
             raise ValueError(f"column {len(self.columns) + 1} has no name")
-        if name in self.columns:
+        if (name := name.strip()) in self.columns:
             raise ValueError(f"the column '{name}' is listed twice")
         self.columns[name] = column
 
