@@ -148,6 +148,15 @@ def test_exactly_the_planted_differences_are_found(tmp_path, seed, keys, memory,
     assert (brief.to_json(), str(brief)) == (result.to_json(), str(result))
 
 
+def test_narrow_rows_with_much_wider_partners_keep_their_order():
+    narrow = pl.DataFrame({"id": range(300), "v": "a"})
+    wide = narrow.with_columns(pl.col("v").str.pad_end(2000, "x")).reverse()
+    changed = compare(narrow, wide, key="id", memory="2MB").differences.changed.collect()
+    assert changed.select("_source_line", "_target_line").rows() == [
+        (line, 301 - line) for line in range(1, 301)
+    ]
+
+
 def test_lists_that_went_to_disk_outlive_their_result():
     rows = pl.DataFrame({"id": range(2000)})
     listed = compare(rows, rows.head(1), memory="500KB").differences.only_in_source

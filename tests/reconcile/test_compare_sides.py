@@ -2,9 +2,10 @@
 
 import json
 import struct
-from datetime import date
+from datetime import UTC, date, datetime
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
@@ -119,6 +120,14 @@ def test_a_partitioned_delta_table_and_its_versions(tmp_path, mapping):
     assert compare(ROWS, tmp_path, key="id").target.duplicates == 1
     with pytest.raises(UsageError, match=r"no version 5\. Its newest is 1"):
         compare(ROWS, Side(tmp_path, version=5))
+
+
+def test_sparks_old_timestamps_reach_the_ends_of_the_calendar(tmp_path):
+    rows = pl.DataFrame({"at": [datetime(1, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)]})
+    write_deltalake(tmp_path, rows)
+    (path,) = tmp_path.glob("*.parquet")
+    pq.write_table(rows.to_arrow(), path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert assert_same(rows, tmp_path).equal == 2
 
 
 def test_older_delta_files_lack_newer_columns(tmp_path):

@@ -57,6 +57,8 @@ EQUAL = [
     (one(5, pl.Int8), one(5, pl.UInt64)),
     (one(5), one(Decimal(5), pl.Decimal(38, 30))),
     (one(1), one(True)),
+    (one(Decimal("1.00"), CENTS), one(True)),
+    (one([1, 20]), one([1.0, 20.0])),
     (one("12"), one(12)),
     (one(date(2024, 1, 31)), one(datetime(2024, 1, 31))),
     (one(None), one(None, pl.Float64)),
@@ -84,6 +86,7 @@ UNEQUAL = [
     (one(date(2024, 1, 31)), one(datetime(2024, 1, 31, 1))),
     (one(date(2024, 1, 31)), one(20240131)),
     (one([1, 2]), one([2, 1])),
+    (one([105]), one([1.05])),
     (one({"b": b"\xff"}), one({"b": b"\xfe"})),
 ]
 CORRUPT = [

@@ -226,6 +226,20 @@ def test_many_mismatches_are_counted_and_few_listed(site):
     assert (result["mismatch_count"], len(result["mismatches"])) == (500, 100)
 
 
+def test_a_key_that_returns_unchanged_to_timed_snapshots(site):
+    site.define(
+        source="inbox/{date}.csv",
+        mode="history",
+        key=["id"],
+        valid_from="at",
+        columns={"id": "integer", "at": "date"},
+    )
+    for day, ids in enumerate(["12", "2", "12", "2", "2", "12"], 1):
+        site.deliver(f"2026-01-0{day}.csv", "id,at\n" + "".join(f"{n},2025-12-31\n" for n in ids))
+    site.run()
+    assert (proof(site)["match"], proof(site)["rows"]) == (True, 4)
+
+
 def test_a_key_with_very_many_rows_is_counted_in_full(site):
     site.define(
         source="inbox/{date}.csv", mode="upsert", key=["id"], order_by=["n"], max_rejects="100%"

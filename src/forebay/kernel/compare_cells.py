@@ -16,7 +16,8 @@ from forebay.kernel.readings import only
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
 
-_OUTSIDE_JSON_STRINGS = r'("(?:[^"\\]|\\.)*")|\s+'
+_IDLE_IN_JSON = r'("(?:[^"\\]|\\.)*")|\s+|\.0+\b'
+"""Spaces, and the zeros after a whole number. Strings are matched so that they are kept."""
 _PLAIN_NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)$"
 _FLOAT_STEP = 2.0**-52
 
@@ -39,7 +40,7 @@ def comparable(rows: pl.DataFrame, side: int, pair: Pair, rules: Rules) -> Cells
     if read.type != pair.type:
         cells = _convert(cells, pair.type, rules.formats[side])
     if pair.type == "string" and any(is_nested(one.type) for one in pair.reads):
-        return Cells(cells.values.str.replace_all(_OUTSIDE_JSON_STRINGS, "${1}"))
+        return Cells(cells.values.str.replace_all(_IDLE_IN_JSON, "${1}"))
     values = cells.values
     if pair.numeral:
         values = _plain_numbers(values, rules.formats[side])
@@ -67,6 +68,7 @@ def _convert(cells: Cells, type_name: str, format: Format) -> Cells:
         return Cells(spell(own), leftovers)
     if is_nested(type_name):
         return Cells(own.cast(polars_type(type_name)), leftovers)
+    own = own.cast(pl.Int8) if own.dtype == pl.Boolean else own
     values, problems = read_values(own, type_name, Format(timezone=format.timezone))
     if problems is None:
         return Cells(values, leftovers)

@@ -146,7 +146,7 @@ def common_type(one: str, other: str) -> str:
     if both == set(TIMES):
         return "timestamp"
     if "boolean" in both and any(map(is_number, both)):
-        return "boolean"
+        return one if is_number(one) else other
     return "binary" if both == {"binary", "string"} else "string"
 
 

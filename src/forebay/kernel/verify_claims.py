@@ -120,9 +120,10 @@ def timed_snapshots(
         past = one_for_each_instant(pl.concat(claims), ("day", "stated")).drop("stated")
         before = pl.when(_same("key", 1)).then(pl.col("content").shift())
         past = past.filter(pl.col("content").ne_missing(before))
-        # No later day can undo a start up to this one, and so reach the claim before it.
+        # No later day can undo a start up to this one, and so reach the claims before it.
         lasting = (pl.col("at") <= day) & pl.col("content").is_not_null()
-        beyond_reach = _same("key", -1) & lasting.shift(-1)
+        floor = pl.when(lasting).then("at").max().over("key")
+        beyond_reach = past.select((pl.col("at") < floor).fill_null(False)).to_series()
         settled.append(past.filter(beyond_reach))
         past = past.filter(~beyond_reach)
     return pl.concat([*settled, past])

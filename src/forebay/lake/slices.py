@@ -3,7 +3,6 @@
 Row counts come from the files themselves and not from the log, which `verify` must not trust.
 """
 
-import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,15 +15,17 @@ from urllib.parse import unquote
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from polars.exceptions import PanicException, PolarsError
 
 from forebay.errors import SystemFault, UsageError
+from forebay.formats.row_groups import open_parquet, read_rows
+from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import storable
 from forebay.lake.table import Snapshot, TableFile
 from forebay.stores.store import Blob, Store
 
 _FOOTERS_AT_ONCE = 16
-_BYTES_OF_A_CELL = 8
-_ROWS_AT_ONCE = 2**16
+_BYTES_OF_A_CELL = 16
 
 
 class DamagedFile(SystemFault):
@@ -43,6 +44,8 @@ class Slice:
     """The number of its first row in the file, from 0."""
     rows: int
     size: int
+    plain: bool
+    """Whether Polars reads its file rightly."""
     kept: pl.Series | None = None
     """From a deletion vector: which rows are still there."""
 
@@ -70,9 +73,7 @@ class TableColumns:
 
     def read(self, part: Slice) -> tuple[pl.Series, pl.DataFrame]:
         """Each row's number in its file, from 1, and the rows under the table's names."""
-        with _opened(part.blob) as file:
-            found = pl.DataFrame(_rows(file, part))
-        stored = {column.name.casefold(): column for column in found}
+        stored = {column.name.casefold(): column for column in _rows(part)}
         columns = []
         for name, dtype in self.schema.items():
             column = stored.get(self.stored_as[name].casefold())
@@ -140,8 +141,9 @@ def _deletion_vectors(snapshot: Snapshot, files: Sequence[TableFile]) -> dict[st
 
 
 def _cut_file(file: TableFile, blob: Blob, size: int, kept: pl.Series | None) -> Iterator[Slice]:
-    with _opened(blob) as opened:
+    with _readable(blob), _open(blob) as opened:
         footer = opened.metadata
+    plain = _is_plain(footer)
     if kept is not None:
         kept = kept.extend_constant(True, max(0, footer.num_rows - len(kept)))
     first = 0
@@ -149,7 +151,7 @@ def _cut_file(file: TableFile, blob: Blob, size: int, kept: pl.Series | None) ->
         group = footer.row_group(number)
         rows = group.num_rows
         weight = max(group.total_byte_size, _BYTES_OF_A_CELL * footer.num_columns * rows)
-        step = -(-rows // (1 + weight // (2 * size))) or 1
+        step = -(-rows // (1 + weight // size)) or 1
         for skip in range(0, rows, step):
             count = min(step, rows - skip)
             share = None if kept is None else kept.slice(first + skip, count)
@@ -162,61 +164,42 @@ def _cut_file(file: TableFile, blob: Blob, size: int, kept: pl.Series | None) ->
                 first + skip,
                 count,
                 weight * count // rows,
+                plain,
                 share,
             )
         first += rows
 
 
-def _rows(file: pq.ParquetFile, part: Slice) -> pa.Table:
-    if part.rows == file.metadata.row_group(part.group).num_rows:
-        return file.read_row_group(part.group, use_threads=False)
-    batches, start, stop = [], 0, part.skip + part.rows
-    for batch in file.iter_batches(
-        min(max(part.rows, 64), _ROWS_AT_ONCE), [part.group], use_threads=False
-    ):
-        if start + len(batch) > part.skip:
-            batches.append(batch[max(0, part.skip - start) : stop - start])
-        if (start := start + len(batch)) >= stop:
-            break
-    return pa.Table.from_batches(batches)
+def _rows(part: Slice) -> pl.DataFrame:
+    """Polars passes over the pages before a slice, which pyarrow decodes."""
+    with _readable(part.blob):
+        if part.plain and (path := part.blob.local_path()):
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            return scan.slice(part.first, part.rows).collect()
+        with _open(part.blob) as file:
+            return pl.DataFrame(read_rows(file, part.group, part.skip, part.rows))
 
 
-@contextmanager
-def _opened(blob: Blob) -> Iterator[pq.ParquetFile]:
+def _is_plain(footer: pq.FileMetaData) -> bool:
+    first = [footer.row_group(0)] if footer.num_row_groups else []
+    chunks = (group.column(at) for group in first for at in range(footer.num_columns))
+    return not any(
+        one.physical_type == "INT96" or "BYTE_STREAM_SPLIT" in one.encodings for one in chunks
+    )
+
+
+def _open(blob: Blob) -> pq.ParquetFile:
     item = blob.store.stat(blob.key)
     if item is None:
         raise DamagedFile(f"The table's file {blob.key} is missing. It may have been vacuumed.")
-    path = blob.local_path()
+    return open_parquet(blob, item.size)
+
+
+@contextmanager
+def _readable(blob: Blob) -> Iterator[None]:
     try:
-        source = pa.OSFile(str(path)) if path else _Remote(blob, item.size)
-        with (
-            source,
-            pq.ParquetFile(source, coerce_int96_timestamp_unit="us", pre_buffer=not path) as file,
-        ):
-            yield file
-    except (pa.ArrowInvalid, OSError) as error:
-        if isinstance(error, OSError) and error.errno:
+        yield
+    except (pa.ArrowException, PolarsError, PanicException, OSError) as error:
+        if is_system_fault(error):
             raise
         raise DamagedFile(f"The table's file {blob.key} cannot be read: {error}") from error
-
-
-class _Remote(io.RawIOBase):
-    """Lets pyarrow fetch only the ranges that it needs."""
-
-    def __init__(self, blob: Blob, size: int) -> None:
-        self._blob, self._size, self._at = blob, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
-
-    def read(self, size: int = -1) -> bytes:
-        start = self._at
-        self._at = self._size if size < 0 else min(self._size, start + size)
-        return self._blob.read(start, self._at) if self._at > start else b""

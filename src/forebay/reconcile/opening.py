@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -166,8 +166,7 @@ class Opener:
             )
         source = DatabaseSource(database=url, table=side.table or None, query=side.query or None)
         path = self.scratch / f"{uuid.uuid4().hex}.parquet"
-        extract_to_parquet(source, self.setting.params, self.setting.folder, path)
-        numerals: Collection[str] = ()
+        numerals = extract_to_parquet(source, self.setting.params, self.setting.folder, path)
         label = scrub(f"{side.table or 'a query'} in {url.partition('?')[0]}")
         opened = open_files(label, [(path.name, path)], format, (), self.engine, self.scratch)
         fields = [replace(one, numeral=one.name in numerals) for one in opened.fields]

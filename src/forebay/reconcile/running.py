@@ -15,7 +15,7 @@ from forebay.reconcile.filtering import RowFilter
 from forebay.reconcile.findings import EXAMPLES, Findings, Lister
 from forebay.reconcile.matching import Counts, mark_differences
 from forebay.reconcile.result import Comparison, Differences, SideSummary
-from forebay.reconcile.scanning import Scan, Scanned
+from forebay.reconcile.scanning import Homes, Scan, Scanned
 from forebay.reconcile.side import SIDES, OpenSide, Piece
 
 _ROWS_THAT_SHOW_DATES = 1000
@@ -90,10 +90,13 @@ def _list_rows(
 ) -> Stage[tuple[int, dict[str, int]]]:
     """The sides are fetched apart, since their rows have different columns."""
     everyone = list(zip([*scans[0], *scans[1]], [*scanned[0], *scanned[1]], strict=True))
+    homes = Homes.fitting(scanned[0], scanned[1], engine.split_size)
     fetched = []
     for side, word in enumerate(SIDES):
         tasks: list[Callable[..., Output[None]]] = [
-            partial(scan.fetch, bool(seen.corrupt), lister.most) if scan.side == side else _pass
+            partial(scan.fetch, bool(seen.corrupt), lister.most, homes)
+            if scan.side == side
+            else _pass
             for scan, seen in everyone
         ]
         fetched.append([engine.run(f"Fetching the {word}'s differences", tasks, marks)])
@@ -101,7 +104,11 @@ def _list_rows(
         stage.discard()
     listed = engine.run(
         "Listing differences",
-        [partial(lister.list_rows, scan.side) for scan, _ in everyone],
+        [
+            partial(lister.list_rows, scan.side)
+            for scan, _ in everyone
+            for _ in range(homes.to_a_piece)
+        ],
         *fetched,
     )
     for (rows,) in fetched:

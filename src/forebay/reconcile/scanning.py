@@ -1,5 +1,6 @@
 """The tasks that read a side: first all of it for its digests, then only the rows that differ."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -21,10 +22,30 @@ class Scanned(NamedTuple):
     rows: int
     broken: int
     corrupt: int
+    height: int
+    """Its rows before any filter."""
+    size: int
+    """Their bytes."""
     crowd: int
     """About the most rows that share one key."""
     spelled: set[str]
     """The cells in which some value did not fit its type."""
+
+
+class Homes(NamedTuple):
+    """The tasks that list rows. A piece has several if its rows' partners are much wider."""
+
+    rows: int
+    to_a_piece: int
+
+    @classmethod
+    def fitting(cls, source: Sequence[Scanned], target: Sequence[Scanned], size: int) -> "Homes":
+        widest = max((one.size // one.height for one in target if one.height), default=0)
+        rows = max(1, 2 * size // max(1, widest))
+        return cls(rows, 1 + max((one.height for one in (*source, *target)), default=0) // rows)
+
+    def of(self, marks: pl.DataFrame) -> pl.Series:
+        return marks["home"] * self.to_a_piece + marks["order"] // self.rows
 
 
 @dataclass(frozen=True)
@@ -44,6 +65,7 @@ class Scan:
         if self.shelf:
             self.shelf.keep(self._label, rows)
         thin = thin_rows(rows, self.side, self.rules, self.number)
+        height, size = rows.height, int(rows.estimated_size())
         if _WANTED in rows:
             thin, rows = thin.filter(rows[_WANTED]), rows.filter(_WANTED)
         if BROKEN in rows:
@@ -53,13 +75,15 @@ class Scan:
             rows=rows.height,
             broken=rows.height - thin.height,
             corrupt=0 if corrupt is None else int(corrupt.sum()),
+            height=height,
+            size=size,
             crowd=_most_alike(thin["high"]),
             spelled={one.cell for one in self.rules.reads[self.side] if leftover(one.cell) in rows},
         )
         return Output(scanned, {self.number: thin})
 
     def fetch(
-        self, has_corrupt: bool, most: int | None, marks: pl.DataFrame | None
+        self, has_corrupt: bool, most: int | None, homes: Homes, marks: pl.DataFrame | None
     ) -> Output[None]:
         """Sends each marked row, with its mark, to the task that reports it."""
         rows = self.shelf.take(self._label) if self.shelf else None
@@ -81,9 +105,8 @@ class Scan:
         if 2 * marked.height < whole.height:
             marked = _compact(marked)
         marked = marked.hstack(marks.select("finding", "order"))
-        homes = marks["home"]
-        at_home = (homes == self.home).all()
-        return Output(None, {self.home: marked} if at_home else route(marked, homes))
+        to = homes.of(marks)
+        return Output(None, {to[0]: marked} if (to == to[0]).all() else route(marked, to))
 
     @property
     def _label(self) -> str:
