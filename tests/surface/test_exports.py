@@ -14,16 +14,16 @@ ROWS = pl.DataFrame(
         "*": [7, 2**63 - 1, None],
         "^x$": ["=1+1", "00123", "<r>a & b</r>"],
         'a"b': pl.Series(["0.10", "12345678901234567890.01", None]).cast(pl.Decimal(30, 2)),
-        "float": [0.5, float("nan"), 0.1 + 0.2],
-        "day": [date(2026, 1, 31), date(1815, 6, 18), None],
-        "at": [
+        "^float$": [0.5, float("nan"), 0.1 + 0.2],
+        "^day$": [date(2026, 1, 31), date(1815, 6, 18), None],
+        "^at$": [
             datetime(2026, 1, 31, 9, 30, tzinfo=UTC),
             datetime(2026, 1, 31, 9, 30, 0, 1, tzinfo=UTC),
             None,
         ],
         "flag": [True, False, None],
-        "bytes": [b"\x00\xff", b"", None],
-        "list": [[1, None], [], None],
+        "^bytes$": [b"\x00\xff", b"", None],
+        "^list$": [[1, None], [], None],
     }
 )
 
@@ -40,12 +40,12 @@ def test_json_is_exact(cli):
         "*": [7, 2**63 - 1, None],
         "^x$": ["=1+1", "00123", "<r>a & b</r>"],
         'a"b': ["0.10", "12345678901234567890.01", None],
-        "float": [0.5, "NaN", 0.1 + 0.2],
-        "day": ["2026-01-31", "1815-06-18", None],
-        "at": ["2026-01-31T09:30:00Z", "2026-01-31T09:30:00.000001Z", None],
+        "^float$": [0.5, "NaN", 0.1 + 0.2],
+        "^day$": ["2026-01-31", "1815-06-18", None],
+        "^at$": ["2026-01-31T09:30:00Z", "2026-01-31T09:30:00.000001Z", None],
         "flag": [True, False, None],
-        "bytes": ["0x00ff", "0x", None],
-        "list": [[1, None], [], None],
+        "^bytes$": ["0x00ff", "0x", None],
+        "^list$": [[1, None], [], None],
     }
     assert "12345678901234567890.01" in cli("show t").out
 
@@ -75,12 +75,12 @@ def test_excel_alters_no_value(cli):
         "*": [7, "9223372036854775807", None],
         "^x$": ["=1+1", "00123", "<r>a & b</r>"],
         'a"b': [0.1, "12345678901234567890.01", None],
-        "float": [0.5, "NaN", "0.30000000000000004"],
-        "day": [datetime(2026, 1, 31), "1815-06-18", None],
-        "at": [datetime(2026, 1, 31, 9, 30), "2026-01-31T09:30:00.000001Z", None],
+        "^float$": [0.5, "NaN", "0.30000000000000004"],
+        "^day$": [datetime(2026, 1, 31), "1815-06-18", None],
+        "^at$": [datetime(2026, 1, 31, 9, 30), "2026-01-31T09:30:00.000001Z", None],
         "flag": [True, False, None],
-        "bytes": ["0x00ff", "0x", None],
-        "list": ["[1,null]", "[]", None],
+        "^bytes$": ["0x00ff", "0x", None],
+        "^list$": ["[1,null]", "[]", None],
     }
     assert sheet["B2"].data_type == "s"
 

@@ -153,14 +153,13 @@ def test_commands_that_the_manual_names_exist(page):
 
 def test_each_key_of_the_project_file_is_documented():
     schema = json_schema()
-    keys = {
-        key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())
-    }
+    models = [one for model in schema["$defs"].values() for one in model.get("anyOf", [model])]
+    keys = {key for model in (schema, *models) for key in model.get("properties", ())}
     manual = "\n".join(page.read_text() for page in MANUAL)
     blocks = [body for _, _, body in FENCE.findall(manual)]
     code = " ".join([*blocks, *re.findall(r"`([^`\n]+)`", FENCE.sub("", manual))])
     assert len(keys) > 80
-    assert not keys - set(re.findall(r"\w+", code))
+    assert sorted(keys - set(re.findall(r"\w+", code))) == []
 
 
 def test_the_python_api_is_documented():

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _SHOWN = 20
+_AS_DELIVERED = ("_date", "_delivery", "_line")
 
 Out = Annotated[
     Path | None,
@@ -91,7 +92,7 @@ def show(
     elif as_json:
         all(map(write, json_list(batches)))
     else:
-        _print(batches, limit, "row", order=() if key else key_columns)
+        _print(batches, limit, "row", order=() if key else key_columns or _AS_DELIVERED)
 
 
 def _key_parts(key: list[str], columns: int) -> list[str]:

@@ -11,6 +11,7 @@ import polars as pl
 
 from forebay.errors import UsageError
 from forebay.kernel.spelling import spell
+from forebay.report.rows import by_place
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 _DIGITS = 15  # all that Excel keeps of a number
@@ -59,18 +60,17 @@ def _spooled(batches: Iterator[pl.DataFrame], folder: Path) -> list[Path]:
     for batch in batches:
         if (height := height + batch.height) > MOST_ROWS:
             raise UsageError(f"A sheet holds {MOST_ROWS:,} rows, and there are more. {_ADVICE}")
-        for column in batch:
+        cells = by_place(batch)
+        for name, column in zip(batch.columns, cells, strict=True):
             wordy = not (column.dtype.is_numeric() or column.dtype.is_temporal())
             if wordy and (spell(column).str.len_chars() > MOST_CHARACTERS).any():
                 raise UsageError(
-                    f"A cell holds {MOST_CHARACTERS:,} characters, and '{column.name}' has a "
+                    f"A cell holds {MOST_CHARACTERS:,} characters, and '{name}' has a "
                     f"longer value. {_ADVICE}"
                 )
-        for piece in batch.iter_slices(20_000):
+        for piece in cells.iter_slices(20_000):
             parts.append(folder / f"{len(parts)}.arrow")
-            piece.rename(
-                dict(zip(piece.columns, map(str, range(piece.width)), strict=True))
-            ).write_ipc(parts[-1])
+            piece.write_ipc(parts[-1])
     return parts
 
 

@@ -12,9 +12,17 @@ from forebay.report.terminal import Cell, Line, Span, shorten, table
 _CELL = 48
 
 
+def by_place(rows: pl.DataFrame) -> pl.DataFrame:
+    """With columns named 0, 1 and so on, since Polars takes a name like ^x$ for a pattern."""
+    return pl.DataFrame(one.alias(str(place)) for place, one in enumerate(rows))
+
+
 def row_table(rows: pl.DataFrame, whole: str | None = None) -> list[Line]:
     """Long cells are cut short, except in the column `whole`."""
-    columns = [[_cell(text, one.name == whole) for text in _brief(one)] for one in rows]
+    columns = [
+        [_cell(text, name == whole) for text in _brief(one)]
+        for name, one in zip(rows.columns, by_place(rows), strict=True)
+    ]
     numeric = [place for place, dtype in enumerate(rows.dtypes) if dtype.is_numeric()]
     return table(rows.columns, zip(*columns, strict=True), numeric, indent="")
 
@@ -50,7 +58,7 @@ def _brief(column: pl.Series) -> pl.Series:
 
 
 def _objects(batch: pl.DataFrame) -> pl.Series:
-    values = pl.DataFrame(_encoded(one).alias(str(place)) for place, one in enumerate(batch))
+    values = pl.DataFrame(_encoded(one).alias(one.name) for one in by_place(batch))
     parts: list[pl.Expr] = []
     for place, name in enumerate(batch.columns):
         parts += [pl.lit(f"{', ' if place else '{'}{json.dumps(name)}: "), pl.col(str(place))]

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from forebay.kernel.spelling import spell
+from forebay.report.rows import by_place
 
 _FORMULA = "^(?:[\t\r]|\\s*[-=+@\uff1d\uff0b\uff0d\uff20])"
 _NEGATIVE_NUMBER = r"^ *-[.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)? *$"
@@ -21,7 +22,7 @@ def write_csv(batches: Iterable[pl.DataFrame], path: Path) -> None:
             if number == 0:
                 header = _defuse(pl.Series(batch.columns, dtype=pl.String))
                 header.to_frame().transpose().write_csv(file, include_header=False)
-            cells = [_written(column).alias(str(place)) for place, column in enumerate(batch)]
+            cells = [_written(column) for column in by_place(batch)]
             pl.DataFrame(cells).write_csv(file, include_header=False)
 
 
@@ -37,4 +38,5 @@ def _defuse(texts: pl.Series) -> pl.Series:
     formula = texts.str.contains(_FORMULA)
     if not formula.any():
         return texts
-    return ("'" + texts).zip_with(formula & ~texts.str.contains(_NEGATIVE_NUMBER), texts)
+    risky = formula & ~texts.str.contains(_NEGATIVE_NUMBER)
+    return ("'" + texts).zip_with(risky, texts).alias(texts.name)
