@@ -10,7 +10,7 @@ from forebay.definition.address import Address
 from forebay.definition.source import Connection
 from forebay.errors import DefinitionError
 
-_TRANSPORT = {
+_TRANSPORT: dict[str, Any] = {
     "connect_timeout": 30,
     "keepalive_interval": 15,
     "keepalive_count_max": 4,
