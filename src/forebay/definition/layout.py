@@ -1,18 +1,49 @@
 """One of several shapes in which a feed's files come."""
 
-from forebay.definition.format import Format
-from forebay.definition.model import Model
+from typing import Any, Self
+
+from pydantic import PositiveInt, field_validator, model_validator
+
+from forebay.definition.format import Format, Regex
+from forebay.definition.model import Model, Texts
 
 
 class When(Model):
-    column_count: int | None = None
-    first_cell: str | None = None
+    """What a file must show to have this layout. With no key, every file does."""
+
+    column_count: PositiveInt | None = None
+    """How many columns it has."""
+    first_cell: Regex | None = None
+    """A regular expression for the start of its first cell, title or header record included."""
     file: str | None = None
-    header: tuple[str, ...] | None = None
+    """A glob for its name."""
+    header: Texts | None = None
+    """Names that its header has."""
 
 
 class Layout(Model):
+    """One shape of file, and how its columns fill the table's."""
+
     name: str
+    """What `status` calls it."""
     when: When = When()
+    """Which files have it. The first layout that matches is used."""
     format: Format = Format()
+    """Settings in place of the feed's."""
     map: dict[str, str | int] | None = None
+    """For each column, its name or its position from 1 in the file; or a Data Factory mapping."""
+
+    @field_validator("map", mode="before", json_schema_input_type=dict[str, Any] | list[Any] | str)
+    @classmethod
+    def _take_data_factory(cls, pairs: object) -> object:
+        from forebay.definition.schemas.mapping import is_mapping, read_mapping
+
+        return read_mapping(pairs) if is_mapping(pairs) else pairs
+
+    @model_validator(mode="after")
+    def _check_map(self) -> Self:
+        if self.map is not None and not self.map:
+            raise ValueError("`map` names no column")
+        if any(isinstance(source, int) and source < 1 for source in (self.map or {}).values()):
+            raise ValueError("positions in `map` start at 1")
+        return self

@@ -1,8 +1,10 @@
 """What every reader gives: a document's columns, and its rows in independent splits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+from uuid import uuid4
 
 import polars as pl
 
@@ -12,16 +14,23 @@ from forebay.definition.layout import Layout
 BROKEN = pl.Schema({"part": pl.UInt32, "line": pl.Int64, "value": pl.String, "reason": pl.String})
 
 
-class Split(Protocol):
+class SpanReader(Protocol):
+    """Equal readers can read their spans together, whichever files those are in."""
+
+    def read(self, parts: Sequence[tuple[Any, "Bytes"]]) -> "Rows": ...
+
+
+@dataclass(frozen=True)
+class Split:
     """A run of whole rows that can be read alone, in any process. Small, and can be pickled."""
 
-    @property
-    def size(self) -> int:
-        """Roughly its bytes as uncompressed text or Arrow data."""
-
-    @property
-    def rows(self) -> int:
-        """At most how many rows it has."""
+    reader: SpanReader
+    span: Any
+    """Where the rows are, in the reader's terms."""
+    size: int
+    """Roughly its bytes as uncompressed text."""
+    rows: int
+    """At most how many rows it has."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,53 @@ class Document:
     """The feed's settings, under the layout's."""
     layout: Layout | None
     splits: tuple[Split, ...]
+    first_cell: str = ""
+    """The file's first text, title or header record included. Layouts are chosen by it."""
+    last_line: str = ""
+    """The trailer record, if the format has one."""
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What a format needs to open an unpacked file."""
+
+    path: Path
+    kind: str
+    """One of the values of `format.type`."""
+    format: Format
+    layout: Layout | None
+    expected: frozenset[str]
+    """The `name_key` of each name that the header may have. They help to find it."""
+    split_size: int
+    scratch: Path
+
+    def scratch_file(self) -> Path:
+        return self.scratch / f"unpacked-{uuid4().hex}"
+
+    def document(
+        self,
+        path: Path,
+        names: Sequence[str],
+        splits: Sequence[Split],
+        *,
+        types: Sequence[str] = (),
+        headed: bool | None = None,
+        first_cell: str | None = None,
+        last_line: str = "",
+    ) -> Document:
+        """Without `types`, every column is text."""
+        return Document(
+            path=path,
+            names=tuple(names),
+            types=tuple(types) or ("string",) * len(names),
+            typed=self.kind == "parquet",
+            headed=self.format.has_header if headed is None else headed,
+            format=self.format,
+            layout=self.layout,
+            splits=tuple(splits),
+            first_cell=names[0] if first_cell is None else first_cell,
+            last_line=last_line,
+        )
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,7 @@ def _drift(missing: list[str], unknown: list[str]) -> list[Reason]:
     if unknown:
         message = (
             f"The file has the column {listing(unknown)}, which the contract does not. "
-            "Add it to `columns`, or set `drift: add` or `drift: ignore`."
+            "Add it to the contract, or set `drift: add` or `drift: ignore`."
         )
         reasons.append(Reason("unknown_column", message))
     return reasons

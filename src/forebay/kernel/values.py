@@ -14,7 +14,7 @@ from forebay.kernel.instants import CLOCK, CORRUPT_YEAR, TOO_FINE, UTC, settle
 from forebay.kernel.numbers import NULL_HINT, read_numbers
 from forebay.kernel.readings import Reading, bare, complete, only, refuse, unread
 
-__all__ = ["Reading", "read_values"]
+__all__ = ["Reading", "as_excel_shows", "read_values"]
 
 _TRUTHS = [
     sorted({spell(word) for word in words for spell in (str.lower, str.upper, str.title)})
@@ -67,6 +67,8 @@ def _convert(cells: pl.Series, type_name: str, format: Format, formats: Sequence
     if source == target:
         return Reading(cells)
     inexact = f"expected {type_name}, which cannot hold the source's {source} value exactly"
+    if source.is_float() and format.type == "excel":
+        cells = as_excel_shows(cells)
     if source.is_numeric() and target.is_numeric():
         reading = Reading(_convert_numbers(cells, type_name))
     elif source.is_nested() or target == pl.Binary:
@@ -75,6 +77,11 @@ def _convert(cells: pl.Series, type_name: str, format: Format, formats: Sequence
         text = _spell(cells)
         reading = _read_text(text, type_name, _plain(format), formats)
     return refuse(reading, unread(cells, reading), inexact)
+
+
+def as_excel_shows(numbers: pl.Series) -> pl.Series:
+    """Excel has 15 digits. Any more in a fraction are a formula's noise, as in 0.1 + 0.2."""
+    return numbers.zip_with(numbers.abs() >= 1e15, numbers.round_sig_figs(15))
 
 
 def _plain(format: Format) -> Format:

@@ -148,7 +148,7 @@ class Cutter:
     def cut(self, opened: Sequence[Opened]) -> list[Piece]:
         alike: dict[object, list[Opened]] = defaultdict(list)
         for one in opened:
-            alike[id(one.binding), id(one.document.format)].append(one)
+            alike[id(one.binding), one.document.format].append(one)
         return [piece for group in alike.values() for piece in self._pack(group)]
 
     def _pack(self, group: list[Opened]) -> list[Piece]:

@@ -1,0 +1,65 @@
+"""The last steps that rows share, whatever their format."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+
+from forebay.definition.format import Format
+from forebay.formats.document import BROKEN
+from forebay.kernel.spelling import spell
+
+CELLS = pl.exclude("part", "line")
+NO_BROKEN_ROWS = pl.DataFrame(schema=BROKEN)
+
+
+def drop_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    if any(not cells.null_count() for cells in frame if cells.name.isdigit()):
+        return frame
+    return frame.filter(pl.any_horizontal(CELLS.is_not_null()))
+
+
+def tidy_text(frame: pl.DataFrame, format: Format, *, keep_empty: bool = False) -> pl.DataFrame:
+    """Applies `trim` and `null_values`. In text, where nothing is null, it drops empty rows."""
+    text = pl.col(pl.String)
+    if format.trim:
+        trimmed = text.str.strip_chars()
+        frame = frame.with_columns(trimmed if keep_empty else trimmed.replace("", None))
+    if not keep_empty:
+        frame = drop_empty_rows(frame)
+    if format.null_values:
+        frame = frame.with_columns(pl.when(~text.is_in(format.null_values)).then(text))
+    return frame
+
+
+def keep_named(
+    frame: pl.DataFrame, positions: Sequence[int], separator: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Drops the columns that have no name. A row with a value in one of them is broken."""
+    unnamed = {str(at) for at in range(frame.width - 1)} - {str(at) for at in positions}
+    stray = pl.any_horizontal(pl.col(unnamed).str.contains(r"\S")).fill_null(False)
+    broken = frame.filter(stray).select(
+        "line",
+        value=pl.concat_str(CELLS.fill_null(""), separator=separator),
+        reason=pl.lit(f"Expected {len(positions)} fields, found a value in a column with no name."),
+    )
+    named = (pl.col(str(at)).alias(str(index)) for index, at in enumerate(positions))
+    return frame.filter(~stray).select("line", *named), broken
+
+
+def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """One frame. A column whose type differs among them becomes text, which loses nothing."""
+    dtypes: dict[str, set[pl.DataType]] = defaultdict(set)
+    for frame in frames if len(frames) > 1 else ():
+        for cells in frame:
+            if cells.dtype != pl.Null:
+                dtypes[cells.name].add(cells.dtype)
+    if mixed := [name for name, found in dtypes.items() if len(found) > 1]:
+        frames = [frame.with_columns(spell(frame[name]) for name in mixed) for frame in frames]
+    return pl.concat(frames, how="vertical_relaxed")
+
+
+def numbered(frame: pl.DataFrame, part: int) -> pl.DataFrame:
+    return frame.clone().insert_column(
+        0, pl.repeat(part, len(frame), dtype=pl.UInt32, eager=True).alias("part")
+    )

@@ -1,0 +1,75 @@
+"""Delimited text: CSV, and its kin under any extension."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from forebay.definition.format import Format
+from forebay.formats.cells import NO_BROKEN_ROWS, keep_named, tidy_text
+from forebay.formats.cutting import cut_cells
+from forebay.formats.dialect import Dialect
+from forebay.formats.document import Bytes, Document, Opening, Rows, Split
+from forebay.formats.heading import TOTALS_ROW, Heading, is_totals_row
+from forebay.formats.limits import LONGEST_ROW
+from forebay.formats.sniffing import Shape, sniff
+from forebay.formats.text import Place, Span, Text, join_spans, place_rows
+
+
+@dataclass(frozen=True)
+class DelimitedReader:
+    dialect: Dialect
+    heading: Heading
+    format: Format
+    totals: bool = False
+    """Whether its one row is a row of totals, and so a bad row."""
+
+    def read(self, parts: Sequence[tuple[Span, Bytes]]) -> Rows:
+        spans, heading = [span for span, _ in parts], self.heading
+        lines = sum(span.rows for span in spans)
+        frame, broken = cut_cells(
+            join_spans(parts), lines, self.dialect, heading.width, self.format.record_type
+        )
+        if len(heading.positions) < heading.width:
+            frame, stray = keep_named(frame, heading.positions, self.dialect.separator)
+            broken = pl.concat([broken, stray])
+        frame = tidy_text(frame, self.format)
+        if self.totals:
+            cells = pl.exclude("line").fill_null("")
+            value = pl.concat_str(cells, separator=self.dialect.separator)
+            totals = frame.select("line", value=value, reason=pl.lit(TOTALS_ROW))
+            frame, broken = frame.clear(), pl.concat([broken, totals])
+        return Rows(
+            place_rows(frame, spans),
+            place_rows(broken.sort("line"), spans) if len(broken) else NO_BROKEN_ROWS,
+        )
+
+
+def open_file(opening: Opening) -> Document:
+    text, format = Text(opening), opening.format
+    start = text.after_lines(format.skip_rows or 0)
+    stop, trailer = text.before_footer(start.offset, opening)
+    shape = sniff(text, start, stop, opening)
+    dialect, heading = shape.dialect, shape.heading
+    reader = DelimitedReader(dialect, heading, format)
+    totals = _totals_row(text, shape, stop) if format.skip_footer is None else stop
+    spans = text.spans(shape.body, totals, opening.split_size, dialect.whole_rows)
+    splits = [Split(reader, span, span.size, span.rows) for span in spans]
+    if totals < stop:
+        last = Place(totals, spans[-1].line + spans[-1].rows)
+        (span,) = text.spans(last, stop, LONGEST_ROW, dialect.whole_rows)
+        splits.append(Split(replace(reader, totals=True), span, span.size, span.rows))
+    first_cell = text.first_cell(dialect.cells) if opening.layout else ""
+    return opening.document(
+        text.path, heading.names, splits, first_cell=first_cell, last_line=trailer
+    )
+
+
+def _totals_row(text: Text, shape: Shape, stop: int) -> int:
+    """Where a last row of totals starts; `stop` if there is none."""
+    start, line = text.last_line(shape.body.offset, stop)
+    if start <= shape.body.offset or b"total" not in line[:20].lower():
+        return stop
+    cells = shape.dialect.cells(line)
+    whole = len(cells) == shape.heading.width and shape.dialect.sound_row.fullmatch(line + b"\n")
+    return start if whole and is_totals_row(cells) else stop

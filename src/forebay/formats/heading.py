@@ -1,0 +1,191 @@
+"""Finds the header among a table's first rows, below any titles, and names the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from forebay.definition.contract import name_key
+from forebay.delivery import Refusal
+from forebay.formats.document import Opening
+from forebay.formats.limits import check_columns, empty_file
+
+SAMPLE_ROWS = 100
+"""How many rows that are not empty show a file's shape."""
+
+Sample = Sequence[Sequence[str]]
+
+_VALUE = re.compile(r"\s*[-+($€£]*\d[-+\d\s.,:/%)TZ]*")
+_TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
+TOTALS_ROW = (
+    "The last row looks like a row of totals. Set `skip_footer: 1` to drop it, "
+    "or `skip_footer: 0` to load it."
+)
+
+
+@dataclass(frozen=True)
+class Heading:
+    names: tuple[str, ...]
+    positions: tuple[int, ...]
+    """Which of a row's fields have these names. The others must be empty."""
+    width: int
+    """How many fields a row has."""
+
+
+def is_filled(row: Sequence[str]) -> bool:
+    return any(map(str.strip, row))
+
+
+def known_names(row: Sequence[str], expected: frozenset[str]) -> int:
+    return len(expected.intersection(map(name_key, row))) if expected else 0
+
+
+def usual_width(rows: Sample) -> int:
+    """The commonest number of fields; on a tie, the first. 0 without rows."""
+    widths = Counter(len(row) for row in rows if is_filled(row))
+    return max(widths, key=widths.__getitem__, default=0)
+
+
+def looks_like_names(row: Sequence[str]) -> bool:
+    names = [name_key(cell) for cell in row if cell.strip()]
+    values = sum(bool(_VALUE.fullmatch(name)) and not _is_year(name) for name in names)
+    return len(set(names)) == len(names) > 1 and not values and not _is_year(names[0])
+
+
+def is_totals_row(row: Sequence[str]) -> bool:
+    if not _TOTAL.fullmatch(row[0]):
+        return False
+    sums = [cell for cell in row[1:] if cell.strip()]
+    return bool(sums) and all(map(_VALUE.fullmatch, sums))
+
+
+def find_header(rows: Sample, opening: Opening) -> int:
+    """The index of the header. Rows above it are dropped only on good evidence."""
+    filled = [index for index, row in enumerate(rows) if is_filled(row)]
+    if not filled:
+        raise empty_file()
+    if opening.format.skip_rows is not None:
+        return filled[0]
+    known = [known_names(rows[index], opening.expected) for index in filled]
+    best = filled[known.index(max(known))]
+    if max(known) * 2 > _count_filled(rows[best]) and (max(known) > 1 or len(rows[best]) == 1):
+        return best
+    if known[0] > 1:
+        return filled[0]
+    width = usual_width(rows[filled[len(filled) // 2] :])
+    most = max(_count_filled(row) for row in rows if len(row) == width)
+    for index in filled:
+        row = rows[index]
+        if len(row) == width and _count_filled(row) == most and not row[0].startswith("# "):
+            return index if index == filled[0] or _follows_titles(rows, index) else filled[0]
+    return filled[0]
+
+
+def _follows_titles(rows: Sample, index: int) -> bool:
+    header = rows[index]
+    titles = [row for row in rows[:index] if is_filled(row)]
+    if not looks_like_names(header):
+        return False
+    if all(row[0].startswith("#") for row in titles):
+        return True
+    set_apart = not is_filled(rows[index - 1]) and all(map(is_filled, rows[index : index + 2]))
+    if all(_count_filled(row) == 1 for row in titles):
+        # One word above "Smith, John" is more likely the header of a single column.
+        prose = all(cell.startswith(" ") for cell in header[1:])
+        worded = " " in "".join(titles[0]).strip() and not prose
+        return set_apart or worded or len(titles[0]) > 1 or _heads_values(rows, index)
+    return _heads_values(rows, index) or (set_apart and len(titles[-1]) != len(header))
+
+
+def _heads_values(rows: Sample, index: int) -> bool:
+    """Whether some word in this row has only numbers or dates below it."""
+    header, *below = (row for row in rows[index:] if len(row) == len(rows[index]))
+    for position, name in enumerate(header):
+        cells = [row[position] for row in below if row[position].strip()]
+        if cells and name.strip() and not _is_year(name) and all(map(_VALUE.fullmatch, cells)):
+            return True
+    return False
+
+
+def name_columns(header: Sequence[str], body: Sample, line: int, opening: Opening) -> Heading:
+    """Names the columns, and leaves out those that have neither a name nor values."""
+    check_columns(len(header))
+    names = [cell.strip() for cell in header]
+    while not names[-1]:
+        names.pop()
+    width = usual_width(body)
+    spare = [is_filled(row[len(names) :]) for row in body if len(row) == width]
+    if width < len(names) or sum(spare) * 2 > len(spare):
+        width = len(header)
+    check_columns(width)
+    if opening.layout and opening.layout.map:
+        return Heading(_names_for_map(names, line, opening), tuple(range(len(names))), width)
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if name and seen.setdefault(name_key(name), position) != position:
+            raise _repeated(line, seen[name_key(name)], position)
+        if not name and any(is_filled(row[position : position + 1]) for row in body):
+            raise Refusal(
+                "blank_column_name",
+                f"Column {position + 1} has values but no name in the header on line {line}. Name "
+                "it, set `skip_rows` if the header is lower, or `map` by position in a layout.",
+            )
+    return Heading(tuple(names[at] for at in seen.values()), tuple(seen.values()), width)
+
+
+def name_stated_columns(names: Sequence[str], opening: Opening) -> tuple[str, ...]:
+    """For a format that states its columns, each of which counts."""
+    if not names:
+        raise empty_file()
+    if not all(map(str.strip, names)) and not (opening.layout and opening.layout.map):
+        raise Refusal(
+            "blank_column_name", "A column has no name. Name it, or `map` by position in a layout."
+        )
+    named = [name.strip() or made_up_name(at) for at, name in enumerate(names)]
+    return name_columns(named, (), 1, opening).names
+
+
+def number_columns(rows: Sample, opening: Opening) -> Heading:
+    """The columns of a file with no header."""
+    width = usual_width(rows)
+    if not width:
+        raise empty_file()
+    check_columns(width)
+    # Only a contract can tell a trailing separator from a last column that happens to be empty.
+    spare = not opening.layout and 0 < len(opening.expected) < width
+    count = width - (spare and not any(is_filled(row[width - 1 : width]) for row in rows))
+    return Heading(tuple(map(made_up_name, range(count))), tuple(range(count)), width)
+
+
+def made_up_name(position: int) -> str:
+    return f"Prop_{position}"
+
+
+def _names_for_map(names: list[str], line: int, opening: Opening) -> tuple[str, ...]:
+    """A map by position needs no names, so blank and repeated ones are made up."""
+    sources = opening.layout.map.values() if opening.layout and opening.layout.map else ()
+    used = {name_key(source) for source in sources if isinstance(source, str)}
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names):
+        first = seen.setdefault(name_key(name), position)
+        if first != position and name_key(name) in used:
+            raise _repeated(line, first, position)
+        if first != position or not name:
+            names[position] = made_up_name(position)
+    return tuple(names)
+
+
+def _repeated(line: int, first: int, second: int) -> Refusal:
+    return Refusal(
+        "duplicate_column",
+        f"Columns {first + 1} and {second + 1} have the same name in the header on line {line}. "
+        "Rename one, `map` by position in a layout, or set `header: false` if it is not a header.",
+    )
+
+
+def _count_filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _is_year(text: str) -> bool:
+    return len(text) == 4 and text.isdigit() and text.startswith(("19", "20"))

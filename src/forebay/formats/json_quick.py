@@ -1,0 +1,127 @@
+"""Flattens regular JSON objects with Arrow's parser, to the cells that `json_values` would give."""
+
+import json
+from collections.abc import Iterator
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from forebay.formats.json_values import (
+    STRING,
+    Cells,
+    Route,
+    column_key,
+    nested,
+    number_cells,
+    with_mark,
+)
+
+_SAMPLE = 100
+_SPARSEST = 20
+_ARRAY = nested(6)
+
+
+class _Irregular(Exception):
+    pass
+
+
+def flatten_quickly(records: pl.Series, mark: str) -> dict[str, Cells] | None:
+    """Each record is one line. None if any of them needs a closer look."""
+    try:
+        columns: dict[str, Cells] = {}
+        table = _parse(records)
+        found = list(_leaves(table.column_names, table.columns, ()))
+        for route, values in found:
+            columns[column_key(route)] = _cells(route, values, records, mark)
+    except (_Irregular, pa.ArrowException, UnicodeError):
+        return None
+    return columns if len(columns) == len(found) else None
+
+
+def _parse(records: pl.Series) -> pa.Table:
+    sample = records.gather_every(1 + len(records) // _SAMPLE)
+    table = _read(sample, pa.schema([]))
+    width = sum(1 for _ in _leaves(table.column_names, table.columns, ()))
+    if width * len(sample) > _SPARSEST * int(sample.str.count_matches(":", literal=True).sum()):
+        raise _Irregular
+    # Arrow takes some text for timestamps unless it is told beforehand that it is text.
+    for _ in range(2):
+        order, texts = table.column_names, pa.schema(_texts(list(table.schema)))
+        table = _read(records, texts)
+        if "timestamp[s]" not in str(table.schema.types):
+            break
+    return table.select(list(dict.fromkeys(order + table.column_names)))
+
+
+def _read(records: pl.Series, texts: pa.Schema) -> pa.Table:
+    data = (records.str.join("\n") + "\n").cast(pl.Binary).item()
+    table = arrow_json.read_json(
+        pa.BufferReader(data),
+        arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        arrow_json.ParseOptions(explicit_schema=texts),
+    )
+    table.validate(full=b"\\u" in data)
+    if len(table) != len(records):
+        raise _Irregular
+    return table
+
+
+def _texts(fields: list[pa.Field]) -> list[pa.Field]:
+    """The fields, at any depth, that hold text. An object comes whole, to keep its order."""
+    return [
+        field.with_type(_without_timestamps(field.type))
+        for field in fields
+        if _without_timestamps(field.type) != field.type or field.type == pa.string()
+    ]
+
+
+def _without_timestamps(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([one.with_type(_without_timestamps(one.type)) for one in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_without_timestamps(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _leaves(
+    names: list[str], columns: list[pa.ChunkedArray], route: Route
+) -> Iterator[tuple[Route, pa.ChunkedArray]]:
+    for name, values in zip(names, columns, strict=True):
+        if not pa.types.is_struct(values.type):
+            yield (*route, name), values
+        elif values.type.num_fields:
+            yield from _leaves(values.type.names, values.flatten(), (*route, name))
+        else:
+            yield (*route, name), pa.chunked_array([pa.nulls(len(values))])
+
+
+def _cells(route: Route, values: pa.ChunkedArray, records: pl.Series, mark: str) -> Cells:
+    if pa.types.is_list(values.type):
+        texts = _as_written(route, values, records, _ARRAY)
+        if texts.str.contains("\\", literal=True).any():
+            raise _Irregular
+        if texts.str.contains(r"\s").any():
+            texts = texts.str.replace_all(rf"({STRING})|\s+", "${1}")
+        return Cells(route, "string", texts)
+    if pa.types.is_floating(values.type):
+        numbers = _as_written(route, values, records, "[-+.0-9eEINafinty]+")
+        return with_mark(number_cells(route, numbers), mark)
+    if pa.types.is_integer(values.type):
+        return number_cells(route, pl.Series(values))
+    kinds = {pa.string(): "string", pa.bool_(): "boolean", pa.null(): "null"}
+    return Cells(route, kinds[values.type], pl.Series(values))
+
+
+def _as_written(route: Route, values: pa.ChunkedArray, records: pl.Series, shape: str) -> pl.Series:
+    """A member's own text, which a parsed number or array no longer tells."""
+    spellings = {json.dumps(route[-1]), json.dumps(route[-1], ensure_ascii=False)}
+    key = rf"(?:{'|'.join(map(str, map(pl.escape_regex, spellings)))})\s*:\s*"
+    present = pl.Series(values.is_valid())
+    found = records.str.extract_all(key + shape)
+    if not (found.list.len() == present.cast(pl.UInt32)).all():
+        raise _Irregular
+    texts = found.list.first()
+    for spelling in spellings:
+        texts = texts.str.strip_prefix(spelling)
+    return texts.str.strip_chars_start(": \t\r\n")

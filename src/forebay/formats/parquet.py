@@ -1,0 +1,160 @@
+"""Parquet, in the types that it states."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from forebay.definition.format import Format
+from forebay.definition.types import MOST_DIGITS
+from forebay.delivery import Refusal
+from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack, tidy_text
+from forebay.formats.document import Bytes, Document, Opening, Rows, Split
+from forebay.formats.heading import name_stated_columns
+from forebay.formats.row_groups import open_parquet, read_rows
+from forebay.formats.unpacking import is_system_fault
+from forebay.kernel.dtypes import storable, type_name
+from forebay.kernel.instants import TOO_FINE
+from forebay.kernel.spelling import spell
+
+_BYTES_TO_A_CELL = 10
+
+
+class _Span(NamedTuple):
+    file_size: int
+    group: int
+    skip: int
+    """How many rows of its group come before it."""
+    first: int
+    """How many rows of its file do."""
+    rows: int
+
+
+@dataclass(frozen=True)
+class ParquetReader:
+    format: Format
+    plain: bool
+    """Whether Polars, which is faster than pyarrow, reads this file rightly."""
+    int96: tuple[str, ...]
+
+    def read(self, parts: Sequence[tuple[_Span, Bytes]]) -> Rows:
+        frames = []
+        for part, (span, content) in enumerate(parts):
+            with _refusing_damage():
+                found = self._read(span, content)
+                lines = pl.int_range(span.first + 1, span.first + span.rows + 1, eager=True)
+                cells = self._storable(found).insert_column(0, lines.alias("line"))
+            frames.append(numbered(cells, part))
+        return Rows(tidy_text(stack(frames), self.format, keep_empty=True), NO_BROKEN_ROWS)
+
+    def _read(self, span: _Span, content: Bytes) -> pl.DataFrame:
+        if self.plain and (path := content.local_path()):
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            return _by_position(scan.slice(span.first, span.rows).collect())
+        with open_parquet(content, span.file_size) as file:
+            table = read_rows(file, span.group, span.skip, span.rows)
+        frame = _to_polars(table)
+        if not self.int96 or self.format.truncate:
+            return frame
+        with open_parquet(content, span.file_size, "ns") as file:
+            nanos = _to_polars(read_rows(file, span.group, span.skip, span.rows, list(self.int96)))
+        places = (str(table.schema.get_field_index(name)) for name in self.int96)
+        return frame.with_columns(map(_with_nanos, map(frame.get_column, places), nanos))
+
+    def _storable(self, found: pl.DataFrame) -> pl.DataFrame:
+        cells = storable(found)
+        for old, new in zip(found, cells, strict=True):
+            fine = old.dtype.is_nested() and "'ns'" in str(old.dtype) and not self.format.truncate
+            if fine and not new.cast(old.dtype).equals(old):
+                raise Refusal("too_fine", f"In the nested column {int(old.name) + 1}, {TOO_FINE}.")
+        return cells
+
+
+def open_file(opening: Opening) -> Document:
+    with (
+        _refusing_damage(),
+        pq.ParquetFile(opening.path, coerce_int96_timestamp_unit="us") as file,
+    ):
+        footer, schema = file.metadata, file.schema_arrow
+        names = name_stated_columns(schema.names, opening)
+        empty = _to_polars(pa.Table.from_batches([], schema))
+        leaves = [footer.schema.column(at) for at in range(footer.num_columns)]
+        groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+        int96 = [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]
+        odd = any(leaf.precision > MOST_DIGITS for leaf in leaves) or any(
+            "BYTE_STREAM_SPLIT" in group.column(at).encodings
+            for group in groups[:1]
+            for at in range(len(leaves))
+        )
+        plain = not (int96 or odd) and len(set(schema.names)) == len(names)
+        top_int96 = tuple(name for name in int96 if name in schema.names)
+        reader = ParquetReader(opening.format, plain, top_int96)
+        splits = list(_cut(groups, reader, opening))
+    types = [type_name(dtype) for dtype in empty.dtypes]
+    return opening.document(opening.path, names, splits, types=types, headed=True)
+
+
+def _cut(
+    groups: Sequence[pq.RowGroupMetaData], reader: ParquetReader, opening: Opening
+) -> Iterator[Split]:
+    first, file_size = 0, opening.path.stat().st_size
+    for number, group in enumerate(groups):
+        rows = group.num_rows
+        weight = max(group.total_byte_size, _BYTES_TO_A_CELL * group.num_columns * rows)
+        step = -(-rows // (1 + weight // opening.split_size)) or 1
+        for skip in range(0, rows, step):
+            span = _Span(file_size, number, skip, first + skip, min(step, rows - skip))
+            yield Split(reader, span, weight * span.rows // rows, span.rows)
+        first += rows
+
+
+def _to_polars(table: pa.Table) -> pl.DataFrame:
+    """A decimal too wide for Delta becomes exact text."""
+    columns = []
+    for one in table.columns:
+        if pa.types.is_decimal(one.type):
+            digits, scale = one.type.precision, one.type.scale
+            wide = digits > MOST_DIGITS
+            one = pc.cast(one, pa.string() if wide else pa.decimal128(digits, scale))
+        columns.append(one)
+    return pl.DataFrame(pa.table(columns, names=[str(at) for at in range(len(columns))]))
+
+
+def _by_position(frame: pl.DataFrame) -> pl.DataFrame:
+    frame.columns = [str(at) for at in range(frame.width)]
+    return frame
+
+
+def _with_nanos(micros: pl.Series, nanos: pl.Series) -> pl.Series:
+    """Times with finer digits become text, so that each is refused where it stands."""
+    # Far years wrap around in nanoseconds, and so does the product.
+    rest = nanos.to_physical() - micros.to_physical() * 1000
+    if not rest.is_between(1, 999).any():
+        return micros
+    seconds = spell(micros).str.replace(r"\.[0-9]*$", "")
+    digits = (micros.to_physical() % 10**6 * 1000 + rest).cast(pl.String).str.zfill(9)
+    return (seconds + "." + digits).alias(micros.name)
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (
+        pa.ArrowException,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        UnicodeError,
+    ) as error:
+        if is_system_fault(error):
+            raise
+        raise Refusal(
+            "corrupt",
+            "The file is not Parquet, or is cut short, damaged or encrypted. Have it sent again.",
+        ) from None

@@ -1,0 +1,109 @@
+"""Which physical lines of a block start a row, and which have quotes that cannot be trusted."""
+
+import re
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from forebay.formats.dialect import Dialect
+from forebay.formats.lines import (
+    byte_series,
+    count_lines,
+    line_ends,
+    line_offsets,
+    texts_between,
+)
+
+_TEXT_AFTER_QUOTE = (
+    "Text follows a closing quote. Double the quotes inside a quoted field, or set `escape` if "
+    'they follow a backslash, or `quote: ""` if quotes are plain text.'
+)
+_STRAY_QUOTE = (
+    "This line is caught between a quote that opens a field and a later one that does not end it. "
+    "Close the first quote."
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Lines are counted from 0."""
+
+    data: bytes
+    """The block, with its spoilt lines left empty."""
+    continued: pl.Series | None = None
+    """The lines that continue the row above them."""
+    spoilt: list[tuple[int, str, str]] = field(default_factory=list)
+    """Each spoilt line, with its text and the reason."""
+    spaced: bool = False
+    """Whether spaces may follow a closing quote."""
+
+
+def survey_quotes(data: bytes, dialect: Dialect) -> Survey:
+    """The dialect's separator must be one byte."""
+    if not (dialect.escape and dialect.escape.encode() in data):
+        if not (dialect.quote and dialect.quote.encode() in data):
+            return Survey(data)
+        if not dialect.padded and (survey := _survey_pairs(data, dialect)):
+            return survey
+    return _survey_lines(data, dialect)
+
+
+def _survey_pairs(data: bytes, dialect: Dialect) -> Survey | None:
+    """Proves from their neighbours alone that the quotes pair up as they should, if they do."""
+    numbers = byte_series(data)
+    quotes = (numbers == ord(dialect.quote)).arg_true()
+    if len(quotes) % 2:
+        return None
+    # Before the block's first byte comes index -1: its last byte, which is a line end.
+    before = numbers.gather(quotes.gather_every(2).cast(pl.Int64) - 1)
+    after = numbers.gather(quotes.gather_every(2, 1) + 1)
+    neighbours = pl.concat([before, after])
+    fitting = (neighbours == ord(dialect.separator)) | (neighbours == ord(dialect.quote))
+    if not (fitting | (neighbours == ord("\n")) | (neighbours == ord("\r"))).all():
+        return None
+    inside = quotes.search_sorted(line_ends(data)) % 2 == 1
+    return Survey(data, inside.arg_true().cast(pl.Int64) + 1 if inside.any() else None)
+
+
+def _survey_lines(data: bytes, dialect: Dialect) -> Survey:
+    """Follows the grammar through just those lines that are not plainly a whole row."""
+    offsets = line_offsets(data)
+    doubtful = _doubtful_lines(texts_between(data, offsets), dialect)
+    continued: list[int] = []
+    spoilt: list[tuple[int, str, str]] = []
+    pieces, kept, stop, spaced = [], 0, 0, False
+    for line, start in zip(doubtful.to_list(), offsets.gather(doubtful).to_list(), strict=True):
+        if start < stop:
+            continue
+        sound = dialect.sound_row.match(data, start)
+        found = sound or dialect.row.match(data, start)
+        stop = found.end() if found else len(data)
+        row = data[start:stop]
+        if sound:
+            continued.extend(range(line + 1, line + count_lines(row)))
+            spaced = spaced or f"{dialect.quote} ".encode() in row
+            continue
+        # Every line counts as a bad row, so that one stray quote cannot hide many rows.
+        texts = row.splitlines()
+        reason = _STRAY_QUOTE if len(texts) > 1 else _TEXT_AFTER_QUOTE
+        spoilt += [(at, text.decode(), reason) for at, text in enumerate(texts, line) if text]
+        pieces += [data[kept:start], b"\r\n" * len(texts)]
+        kept = stop
+    data = b"".join([*pieces, data[kept:]])
+    return Survey(data, pl.Series(continued) if continued else None, spoilt, spaced)
+
+
+def _doubtful_lines(lines: pl.Series, dialect: Dialect) -> pl.Series:
+    s, q, e = (literal(mark) for mark in (dialect.separator, dialect.quote, dialect.escape))
+    marked = lines.str.contains(f"[{q}{e}]").arg_true()
+    if not q:
+        return marked
+    pad, space = (" *", " ") if dialect.padded else ("", "")
+    quoted = f"{q}(?:[^{q}{e}]|{q}{q}{f'|{e}.' if e else ''})*{q}"
+    cell = f"{pad}(?:{quoted}|[^{q}{s}{e}{space}][^{s}{e}]*)?"
+    return marked.filter(~lines.gather(marked).str.contains(f"^{cell}(?:{s}{cell})*[\r\n]*$"))
+
+
+def literal(text: str) -> str:
+    """The text as a pattern for Polars, safe inside brackets too."""
+    return re.sub(r"(?s).", lambda found: f"\\x{{{ord(found[0]):x}}}", text)

@@ -1,0 +1,74 @@
+"""For formats that must be read whole to learn their columns: keeps the cells as Arrow data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from forebay.definition.format import Format
+from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack, tidy_text
+from forebay.formats.document import Bytes, Opening, Rows, Split
+
+Constant = str | int | bool | None
+
+
+class _Chunk(NamedTuple):
+    start: int
+    middle: int
+    """Where the good rows stop and the broken ones start."""
+    stop: int
+
+
+@dataclass(frozen=True)
+class StagedReader:
+    format: Format
+    columns: tuple[str, ...]
+    """The staged name of each of the document's columns."""
+    constants: tuple[tuple[str, Constant], ...]
+
+    def read(self, parts: Sequence[tuple[_Chunk, Bytes]]) -> Rows:
+        frames, broken = [], [NO_BROKEN_ROWS]
+        for part, (chunk, content) in enumerate(parts):
+            frame = pl.read_ipc_stream(content.read(chunk.start, chunk.middle))
+            frames.append(numbered(self._arranged(frame), part))
+            if chunk.middle < chunk.stop:
+                rows = pl.read_ipc_stream(content.read(chunk.middle, chunk.stop))
+                broken.append(numbered(rows, part))
+        return Rows(tidy_text(stack(frames), self.format, keep_empty=True), pl.concat(broken))
+
+    def _arranged(self, frame: pl.DataFrame) -> pl.DataFrame:
+        staged, constants = frame.to_dict(), dict(self.constants)
+        cells = (
+            staged[name]
+            if name in staged
+            else pl.Series([constants.get(name)]).new_from_index(0, len(frame))
+            for name in self.columns
+        )
+        return pl.DataFrame([staged["line"], *(one.alias(str(at)) for at, one in enumerate(cells))])
+
+
+class Staging:
+    def __init__(self, opening: Opening) -> None:
+        self.path = opening.scratch_file()
+        self.path.touch()
+        self._format = opening.format
+        self._chunks: list[tuple[_Chunk, int]] = []
+
+    def add(self, frame: pl.DataFrame, broken: pl.DataFrame) -> None:
+        """`frame` has `line` and any cells; `broken` has `line`, `value` and `reason`."""
+        with self.path.open("ab") as file:
+            start = file.tell()
+            middle = stop = start + file.write(frame.write_ipc_stream(None).getbuffer())
+            if len(broken):
+                stop += file.write(broken.write_ipc_stream(None).getbuffer())
+        self._chunks.append((_Chunk(start, middle, stop), len(frame) + len(broken)))
+
+    def splits(
+        self, columns: Sequence[str], constants: Sequence[tuple[str, Constant]] = ()
+    ) -> list[Split]:
+        reader = StagedReader(self._format, tuple(columns), tuple(constants))
+        return [
+            Split(reader, chunk, max(chunk.stop - chunk.start, 4 * rows * len(columns)), rows)
+            for chunk, rows in self._chunks
+        ]

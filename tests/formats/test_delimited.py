@@ -1,0 +1,124 @@
+import bz2
+import csv
+import gzip
+import io
+import os
+import random
+import zipfile
+
+import pyarrow as pa
+import pytest
+
+CLEAN = "id,name,city\n1,Ada,Leeds\n2,Bo,York\n"
+ROWS = [("1", "Ada", "Leeds"), ("2", "Bo", "York")]
+CONTRACT = {"id": "string", "name": "string", "city": "string"}
+
+
+def zipped(*members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members:
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+FORMS = {
+    "bom.csv": "\ufeff" + CLEAN,
+    "crlf.csv": CLEAN.replace("\n", "\r\n"),
+    "cr.csv": CLEAN.replace("\n", "\r"),
+    "mixed-ends.csv": "id,name,city\r\n1,Ada,Leeds\n2,Bo,York",
+    "semicolon.DAT": CLEAN.replace(",", ";"),
+    "tab.prd": CLEAN.replace(",", "\t"),
+    "pipe.txt": CLEAN.replace(",", "|"),
+    "hint.csv": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title.csv": "Staff list for May\n\n" + CLEAN,
+    "padded-title.csv": "Staff list,,\n,,\n" + CLEAN,
+    "spaces.csv": CLEAN.replace(",", ", "),
+    "trailing.csv": CLEAN.replace("\n", ",\n"),
+    "empty-rows.csv": "\nid,name,city\n\n1,Ada,Leeds\n,,\n2,Bo,York\n\n\n",
+    "quoted.csv": '"id","name","city"\n"1","Ada","Leeds"\n"2","Bo","York"\n',
+    "a.csv.gz": gzip.compress(CLEAN.encode()),
+    "a.csv.bz2": bz2.compress(CLEAN.encode()),
+    "a.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "a.zip": zipped(("../../outside.csv", CLEAN), ("__MACOSX/._a.csv", "x")),
+}
+
+
+@pytest.mark.parametrize("columns", [None, CONTRACT])
+def test_ordinary_forms_need_no_setting(site, columns):
+    site.define(source="inbox/*", **({"columns": columns} if columns else {}))
+    for name, content in FORMS.items():
+        site.deliver(name, content)
+    assert site.run().exit_code == 0
+    assert {status for _, status in site.statuses()} == {"loaded"}
+    assert site.rows("id", "name", "city") == sorted(ROWS * len(FORMS))
+    assert site.table().width == 6
+    assert not list(site.folder.parent.rglob("outside.csv"))
+
+
+@pytest.mark.parametrize(
+    ("content", "setting", "format", "value"),
+    [
+        ("a,b\n1,Zoë\n".encode("cp1252"), "encoding", {"encoding": "windows-1252"}, "Zoë"),
+        ("a,b\n1,Zoë\n".encode("utf-16"), "encoding", {"encoding": "utf-16"}, "Zoë"),
+        ('a,b\n1,"say \\"hi\\", twice"\n', "escape", {"escape": "\\"}, 'say "hi", twice'),
+        ("a,b\n1,2\nTotal,2\n", "skip_footer", {"skip_footer": 1}, "2"),
+    ],
+)
+def test_a_refusal_names_the_setting_that_reads_the_file(
+    site, refusal, content, setting, format, value
+):
+    assert setting in refusal("a.csv", content)
+    assert site.define(source="inbox/*", format=format).run().exit_code == 0
+    assert site.rows("a", "b") == [("1", value)]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FOREBAY_SEEDS", 6))))
+def test_cells_and_lines_equal_the_standard_librarys_however_the_file_is_cut(site, load, seed):
+    dice = random.Random(seed)
+    separator, end = dice.choice(",;\t|"), dice.choice(["\n", "\r\n"])
+    pieces = ["a", "é", '"', "\n", "\r\n", separator, "5", "x y"]
+    text, good, bad = separator.join(["n", "left", "right"]) + end, [], []
+    for number in range(300):
+        text += end * (dice.random() < 0.1)
+        line = len(text.splitlines()) + 1
+        cells = ["".join(dice.choices(pieces, k=dice.randrange(1, 4))) for _ in range(2)]
+        ragged = number > 5 and dice.random() < 0.05
+        row = [str(number), *cells, "more"][: dice.choice([2, 4]) if ragged else 3]
+        buffer = io.StringIO()
+        csv.writer(buffer, delimiter=separator, lineterminator="\r\n").writerow(row)
+        text += buffer.getvalue().removesuffix("\r\n") + end
+        (bad if ragged else good).append((line, *row))
+    memory = dice.choice(["20KB", "1GB"])
+    load("a.csv", text, memory=memory, max_rejects=300, format={"separator": separator})
+    assert site.rows("_line", "n", "left", "right") == good
+    assert site.project.rejects("t")["line"].to_list() == [row[0] for row in bad]
+
+
+def test_files_of_two_layouts_merge_and_an_empty_one_is_quarantined(site):
+    site.define(source="inbox/*.prd")
+    site.deliver("a.prd", "Name\tAge\tDepartment\nAda\t36\tIT\n")
+    site.deliver("b.prd", "ID\tName\tAge\tDepartment\n7\tBo\t41\tHR\n")
+    site.deliver("c.prd", "")
+    assert site.run().exit_code == 1
+    assert site.statuses() == [("a.prd", "loaded"), ("b.prd", "loaded"), ("c.prd", "quarantined")]
+    assert site.rows("ID", "Name", "Age") == [(None, "Ada", "36"), ("7", "Bo", "41")]
+
+
+def test_fixed_width_counts_characters_and_sets_cut_lines_aside(site, load):
+    text = "id name  sum\n1  Zoë    10\n\n2  Bo\n3  Cy     30 more\n4          5\n"
+    format = {"widths": [3, 6, 3]}
+    load(
+        "a.txt",
+        text,
+        format=format,
+        max_rejects=2,
+        columns={"id": "integer", "name": "string", "sum": "integer"},
+    )
+    assert site.rows("_line", "id", "name", "sum") == [(2, 1, "Zoë", 10), (6, 4, None, 5)]
+    assert site.project.rejects("t")["line"].to_list() == [4, 5]
+
+
+def test_fixed_width_lines_may_have_lost_their_last_spaces(site, load):
+    load("a.txt", "1 Ada\n2\n", format={"widths": [2, 8], "header": False})
+    assert site.rows("Prop_0", "Prop_1") == [("1", "Ada"), ("2", None)]

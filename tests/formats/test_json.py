@@ -1,0 +1,114 @@
+import json
+import os
+import random
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from support import Site
+
+DOCUMENT = {
+    "station": "weir",
+    "data": {"unit": "C", "readings": [{"at": {"x": 1}, "tags": ["a", 1]}, {"at": None}]},
+    "page": 2,
+}
+
+
+def test_objects_flatten_and_values_above_the_rows_repeat(site, load):
+    load("a.json", json.dumps(DOCUMENT, indent=1), format={"records": "data.readings"})
+    assert site.table().drop("_delivery", "_date").sort("_line").to_dicts() == [
+        {"station": "weir", "data_unit": "C", "page": 2, "at_x": 1, "tags": '["a",1]', "_line": 1},
+        {"station": "weir", "data_unit": "C", "page": 2, "at_x": None, "tags": None, "_line": 2},
+    ]
+
+
+def test_the_path_to_the_rows_may_lead_through_arrays(site, load):
+    orders = [{"id": 1, "items": [{"id": 7}, {"id": 8}]}, {"id": 2, "items": [{"id": 9}]}]
+    load("a.json", json.dumps(orders), format={"records": "items"})
+    assert site.rows("_line", "parent_id", "id") == [(1, 1, 7), (2, 1, 8), (3, 2, 9)]
+
+
+def test_a_document_with_rows_inside_asks_for_their_path(refusal):
+    assert "`records: data.readings`" in refusal("a.json", json.dumps(DOCUMENT))
+
+
+def test_a_wrong_path_names_the_right_one(refusal):
+    assert "data.readings" in refusal(
+        "a.json", json.dumps(DOCUMENT), format={"records": "data.rows"}
+    )
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+def test_numbers_are_read_as_they_were_written(site, load, copies):
+    line = (
+        '{"money": 12345678901234567.89, "code": 1.50, "huge": 18446744073709551617, '
+        '"x": 0.1, "day": "2024-01-31"}\n'
+    )
+    columns = {"money": "decimal(20,2)", "code": "string"}
+    load("a.jsonl", line * copies, columns=columns, drift="add")
+    assert set(site.rows("money", "code", "huge", "x", "day")) == {
+        (Decimal("12345678901234567.89"), "1.50", "18446744073709551617", 0.1, "2024-01-31")
+    }
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+def test_a_broken_line_is_a_bad_row(site, load, copies):
+    bad = [
+        '{"a": 1',
+        "7",
+        '{"a": 1, "a": 2}',
+        '{"a": 1} {"a": 2}',
+        '{"a": "\\ud800"}',
+        '{"a": "x"}',
+    ]
+    text = '{"a": 1}\n' * copies + "\n" + "\n".join(bad)
+    delivery = load("a.jsonl", text, columns={"a": "integer"}, max_rejects=6)
+    assert delivery["rows_loaded"] == copies
+    assert site.project.rejects("t")["line"].to_list() == list(range(copies + 2, copies + 8))
+
+
+@pytest.mark.parametrize("text", ['[{"a": 1},\n{"a": 2', '[{"a": 1}\n{"a": 2}]', '[{"a": 1}]\n]'])
+def test_a_damaged_document_is_quarantined_with_its_line(refusal, text):
+    assert "invalid_json: The file is not JSON at line 2" in refusal("a.json", text)
+
+
+def test_an_object_that_is_always_null_fills_its_columns_with_nulls(site, load):
+    load("a.jsonl", '{"id": 1, "at": null}\n', columns={"id": "integer", "at_x": "integer"})
+    assert site.rows("id", "at_x") == [(1, None)]
+
+
+def random_record(dice, odd):
+    record = {
+        "id": dice.randrange(2**60),
+        "price": dice.choice([1, 2.5, 1e-7, dice.random(), None]),
+        "when": dice.choice(["2024-01-31", "2024-01-31 10:00:00"]),
+        "note": dice.choice(["", 'say "price": 3, [x] {y}', "é\n😀", None]),
+        "tags": dice.choice([[], [{"k": 1.5}, {"j": "a b"}], None]),
+        "at": dice.choice([{"x": True, "y": {"z": 1}}, {}, None]),
+    }
+    if dice.random() < odd:
+        record |= dice.choice([{"price": "n/a"}, {"tags": [1, "é\n"]}, {"rare": 1}, {"at": 5}])
+    return record
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FOREBAY_SEEDS", 4))))
+def test_lines_and_arrays_give_one_table_however_they_are_cut(tmp_path, seed):
+    dice = random.Random(seed)
+    records = [random_record(dice, odd=0.002 * (seed % 2)) for _ in range(1500)]
+    lines = "\n".join(json.dumps(one, ensure_ascii=seed % 3 == 0) for one in records)
+    forms = [("a.jsonl", lines, "1GB"), ("a.jsonl", lines, "300KB")]
+    forms += [("a.json", json.dumps(records, indent=2), size) for size in ("1GB", "3MB")]
+    tables = []
+    for number, (name, text, memory) in enumerate(forms):
+        site = Site(tmp_path / str(number)).define(source="inbox/*")
+        site.deliver(name, text)
+        assert site.run(memory=memory).exit_code == 0
+        table = site.table().drop("_delivery", "_date").sort("_line")
+        tables.append(table.select(sorted(table.columns)))
+    assert all(table.equals(tables[0]) for table in tables)
+    for name in ("id", "when", "note"):
+        assert tables[0][name].to_list() == [one[name] for one in records]
+    assert [one and json.loads(one) for one in tables[0]["tags"]] == [
+        one["tags"] for one in records
+    ]
+    assert tables[0]["at_y_z"].dtype == pl.Int64

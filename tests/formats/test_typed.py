@@ -1,0 +1,106 @@
+"""Parquet and Excel, whose cells have types."""
+
+import io
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xlsxwriter
+
+
+def parquet(columns, **options):
+    buffer = io.BytesIO()
+    pq.write_table(pa.table(columns), buffer, **options)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                for place, value in enumerate(row):
+                    if value == "#N/A":
+                        sheet.write_formula(number, place, "=NA()", None, value)
+                    else:
+                        sheet.write(number, place, value)
+    return buffer.getvalue()
+
+
+def test_parquet_types_that_delta_lacks_keep_their_values(site, load):
+    columns = {
+        "u8": pa.array([255], pa.uint8()),
+        "u64": pa.array([2**64 - 1], pa.uint64()),
+        "wide": pa.array([Decimal("1" * 45 + ".5")], pa.decimal256(50, 1)),
+        "nothing": pa.nulls(1),
+        "clock": pa.array([time(1, 2, 3)]),
+        "label": pa.array(["a"]).dictionary_encode(),
+        "items": pa.array([[{"n": 2**32 - 1}]], pa.list_(pa.struct({"n": pa.uint32()}))),
+        "pairs": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())),
+    }
+    load("a.parquet", parquet(columns), mode="history", key="u8")
+    assert site.table().select(list(columns)).rows() == [
+        (255, 2**64 - 1, "1" * 45 + ".5", None, "01:02:03", "a", [{"n": 2**32 - 1}], {"k": 1})
+    ]
+
+
+def test_int96_times_are_not_cut_in_silence(site, load):
+    times = pa.array([10**18, 10**18 + 1001], pa.timestamp("ns"))
+    load("a.parquet", parquet({"at": times}, use_deprecated_int96_timestamps=True), max_rejects=1)
+    assert site.rows("at") == [(datetime(2001, 9, 9, 1, 46, 40, tzinfo=UTC),)]
+    (reject,) = site.project.rejects("t").to_dicts()
+    assert (reject["line"], reject["column"]) == (2, "at")
+    assert "truncate" in reject["reason"]
+
+
+def test_a_large_row_group_is_cut_and_keeps_its_record_numbers(site, load):
+    load("a.parquet", parquet({"n": range(1, 5001)}, row_group_size=3000), memory="200KB")
+    assert site.rows("n", "_line") == [(n, n) for n in range(1, 5001)]
+
+
+def test_one_feed_mixes_formats(site):
+    site.define(source="inbox/*", columns={"id": "integer", "day": "date", "sum": "decimal(9,2)"})
+    day = date(2024, 1, 31)
+    site.deliver("a.csv", "id,day,sum\n1,31 Jan 2024,0.30\n")
+    site.deliver("b.jsonl", '{"id": 2, "day": "2024-01-31", "sum": 0.3}\n')
+    site.deliver("c.parquet", parquet({"id": [3.0], "day": [day], "sum": [Decimal("0.3")]}))
+    site.deliver("d.xlsx", workbook(a=[["ID", "Day", "Sum"], [4, day, 0.1 + 0.2]]))
+    site.deliver("e.parquet", parquet({"id": [5.0], "day": [day], "sum": [Decimal("0.3")]}))
+    assert site.run().exit_code == 0
+    assert site.rows("id", "day", "sum") == [(n, day, Decimal("0.3")) for n in range(1, 6)]
+
+
+def test_a_sheet_keeps_its_types_and_its_row_numbers(site, load):
+    noon = datetime(2024, 1, 31, 12)
+    rows = [
+        [None, "Readings for January"],
+        [],
+        [None, "id", "tiny", "at", "ok", "mixed"],
+        [None, 1, 1e-12, noon, True, "007"],
+        [],
+        [None, 2, 2, date(2024, 2, 1), False, 1.5],
+    ]
+    load("a.xlsx", workbook(empty=[], data=rows))
+    assert site.rows("_line", "id", "tiny", "at", "ok", "mixed") == [
+        (4, 1, 1e-12, noon.replace(tzinfo=UTC), True, "007"),
+        (6, 2, 2.0, datetime(2024, 2, 1, tzinfo=UTC), False, "1.5"),
+    ]
+    assert site.table()["id"].dtype == pl.Int64
+
+
+def test_an_error_cell_or_a_row_of_totals_is_a_bad_row(site, load):
+    rows = [["name", "n"], ["a", 1], ["b", "#N/A"], ["c", 1.5], ["Total", 2.5]]
+    load("a.xlsx", workbook(a=rows), columns={"name": "string", "n": "integer"}, max_rejects=3)
+    assert site.rows("name") == [("a",)]
+    rejects = site.project.rejects("t").select("line", "value").rows()
+    assert rejects == [(3, "#N/A"), (4, "1.5"), (5, "Total,2.5")]
+
+
+def test_a_sheet_is_chosen_by_name_or_position(site, refusal):
+    book = workbook(first=[["a"], [1]], second=[["a"], [2]])
+    assert "'first', 'second'" in refusal("a.xlsx", book, format={"sheet": "third"})
+    site.define(source="inbox/*", format={"sheet": 2}).run()
+    assert site.rows("a") == [(2,)]
