@@ -165,9 +165,9 @@ def comparing(rows: int, runs: int) -> None:
 
 def memory(rows: int, runs: int) -> None:
     """Ten times the usual size in 2 GB, against the usual size in the same."""
-    usual = {}
+    usual, limit = {}, ("--memory", "2GB")
     for size in (rows, 10 * rows):
-        data, limit = dataset(CUSTOMERS, size), ("--memory", "2GB")
+        data = dataset(CUSTOMERS, size)
         with _history_project(data) as folder:
             found = {}
             for job, day in zip(("history-first", "history-next"), DAYS, strict=True):

@@ -6,6 +6,7 @@ from functools import partial
 import history
 import loading
 import race
+import sources
 import workloads
 from race import JOBS
 
@@ -41,6 +42,10 @@ BENCHMARKS = {
     "api": loading.api,
     "comparing": loading.comparing,
     "memory": loading.memory,
+    "postgres": sources.postgres,
+    "tables": sources.tables,
+    "idle-bucket": sources.idle_bucket,
+    "stores": sources.stores,
 }
 
 

@@ -117,10 +117,8 @@ class Project:
         state = Ledger(self._store, *self._names([feed])).state
         return FeedRecord(feed, state.deliveries(), state.changes(), state.fact("verification"))
 
-    def rejects(
-        self, feed: str, delivery: str | None = None, *, most: int | None = None
-    ) -> "pl.DataFrame":
-        """The bad rows of one delivery, or of all that are loaded or in quarantine.
+    def rejects(self, feed: str, *deliveries: str, most: int | None = None) -> "pl.DataFrame":
+        """The bad rows of the named deliveries, or of all that are loaded or in quarantine.
 
         `most` limits the rows of each delivery.
         """
@@ -128,8 +126,9 @@ class Project:
 
         with self._job(feed, writes=False) as job:
             state = Ledger(self._store, feed).state
-            if delivery:
-                return viewing.rejects(job, [running.find_delivery(feed, state, delivery)], most)
+            if deliveries:
+                named = [running.find_delivery(feed, state, which) for which in deliveries]
+                return viewing.rejects(job, named, most)
             live = [one for one in state.deliveries() if one.status in ("loaded", "quarantined")]
             return viewing.rejects(job, live, most)
 
@@ -295,7 +294,7 @@ class Project:
         try:
             return Result(command, list(pool.map(guarded, names)))
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not sit out a `wait`
 
     def _verified(self, job: Job, result: FeedResult, only_new: bool = False) -> FeedResult:
         from forebay.pipeline.verify import verify_and_record
@@ -334,6 +333,6 @@ def _instant(option: str, when: When | None) -> dt.datetime | None:
         return None
     try:
         found = dt.datetime.fromisoformat(when if isinstance(when, str) else when.isoformat())
-    except ValueError:
+        return found.astimezone(dt.UTC) if found.tzinfo else found.replace(tzinfo=dt.UTC)
+    except (ValueError, OverflowError):
         raise UsageError(f"{option}: expected a date such as 2026-01-31, found '{when}'.") from None
-    return found.astimezone(dt.UTC) if found.tzinfo else found.replace(tzinfo=dt.UTC)

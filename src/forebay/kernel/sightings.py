@@ -51,48 +51,98 @@ def sight(frame: pl.DataFrame, feed: Feed) -> pl.DataFrame:
     return thin.filter(~frame["keyless"]) if frame["keyless"].any() else thin
 
 
+def thin_out(sightings: pl.DataFrame) -> pl.DataFrame:
+    """Lets one or two sightings stand for all of a part's rows of one key at one instant.
+
+    However many rows one key has, it then fills no bucket. `others` counts the rows left out.
+    """
+    if sightings["key"].n_unique() == sightings.height:
+        return sightings
+    placed = sightings.with_columns(day="part", rank=0, at="at" if "at" in sightings.columns else 0)
+    crowded = _crowded(placed)
+    rivals = _ranked(placed.filter(crowded))
+    # The first of the rows that contradict the winner keeps the conflict known.
+    witness = pl.col("contradicts") & (
+        pl.col("contradicts").cum_sum()
+        == pl.when("first").then(pl.col("contradicts").cum_sum()).forward_fill() + 1
+    )
+    rivals = (
+        rivals.with_row_index("place").with_columns(rows=pl.len()).filter(pl.col("first") | witness)
+    )
+    ends = pl.when("first").then("place").shift(-1).backward_fill().fill_null(pl.col("rows"))
+    has_witness = ~pl.col("first").shift(-1, fill_value=True)
+    others = pl.when("first").then(ends - pl.col("place") - 1 - has_witness.cast(pl.UInt32))
+    kept = rivals.select(*sightings.columns, others=others.cast(pl.UInt32))
+    bad = sightings.filter("bad").unique(["key", "part"])
+    return pl.concat([sightings.filter(~crowded & ~sightings["bad"]), bad, kept], how="diagonal")
+
+
 def settle(sightings: pl.DataFrame) -> pl.DataFrame:
     """Decides among the good rows of one key at one instant.
 
     Adds `repeats` for a row that an equal or a later one stands in for, and `conflicts` for rows
     that differ with nothing to choose between them.
     """
+    plain = sightings.with_columns(repeats=False, conflicts=False)
+    crowded = _crowded(sightings)
+    if not crowded.any():
+        return plain
+    conflicts = pl.col("contradicts").any().over(pl.col("first").cum_sum())
+    rivals = _ranked(sightings.filter(crowded)).with_columns(conflicts=conflicts)
+    repeats = ~pl.col("first") & ~pl.col("conflicts")
+    return pl.concat(
+        [
+            plain.filter(~crowded),
+            rivals.select(*sightings.columns, repeats=repeats, conflicts="conflicts"),
+        ]
+    )
+
+
+def tally(settled: pl.DataFrame) -> pl.DataFrame:
+    """For each `rank`, how many rows repeat another and how many conflict."""
+    others = pl.col("others").fill_null(0) if "others" in settled.columns else pl.lit(0)
+    repeats = pl.when(~pl.col("conflicts")).then(others + pl.col("repeats").cast(pl.UInt32))
+    conflicts = pl.when("conflicts").then(others + 1)
+    crowded = settled.filter(pl.col("repeats") | pl.col("conflicts") | (others > 0))
+    return crowded.group_by("rank").agg(repeats=repeats.sum(), conflicts=conflicts.sum())
+
+
+def _crowded(sightings: pl.DataFrame) -> pl.Series:
+    """The good rows that may share their key and instant. One number a row is quick to check."""
     probe = pl.col("key").cast(pl.UInt64, wrap_numerical=True)
     for name in ("day", "at"):
         if sightings[name].min() != sightings[name].max():
             probe = probe ^ pl.col(name).hash(seed=len(name))
     probes = sightings.select(probe).to_series()
-    plain = sightings.with_columns(repeats=False, conflicts=False)
     if probes.n_unique() == len(probes):
-        return plain
-    crowded = probes.is_duplicated() & ~sightings["bad"]
-    return pl.concat([plain.filter(~crowded), _settle_crowd(sightings.filter(crowded))])
+        return pl.Series([False]).new_from_index(0, len(probes))
+    return probes.is_duplicated() & ~sightings["bad"]
 
 
-def _settle_crowd(rows: pl.DataFrame) -> pl.DataFrame:
+def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each instant's rows, the winner `first`. A row `contradicts` it if it ties but differs."""
     order = sorted(rows.select(_ORDER).columns)
     descending = [False] * 3 + [True] * len(order) + [False] * 3
     rows = rows.sort(
         *_INSTANT, *order, "rank", "part", "row", descending=descending, nulls_last=True
     )
     starts = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in _INSTANT)
-    rows = rows.with_columns(group=starts.cum_sum(), first=starts)
-    winner = pl.when("first").then(pl.int_range(pl.len())).forward_fill()
+    winner = pl.when(starts).then(pl.int_range(pl.len())).forward_fill()
+    rows = rows.with_columns(first=starts, winner=winner)
 
     def as_winner(name: str) -> pl.Expr:
-        return pl.col(name).eq_missing(pl.col(name).gather(winner))
+        return pl.col(name).eq_missing(pl.col(name).gather("winner"))
 
     tied = pl.all_horizontal(True, *map(as_winner, order))
     equal = as_winner("deletes") & (as_winner("hash") | pl.col("deletes"))
-    rows = rows.with_columns(conflicts=(tied & ~equal).any().over("group"))
-    repeats = ~pl.col("first") & ~pl.col("conflicts")
-    return rows.select(
-        pl.exclude("group", "first", "conflicts"), repeats=repeats, conflicts="conflicts"
-    )
+    return rows.with_columns(contradicts=tied & ~equal)
 
 
-def conflict_rejects(frame: pl.DataFrame, feed: Feed) -> pl.DataFrame:
-    """Conformed rows that conflict, as rejects."""
+def conflict_rejects(frame: pl.DataFrame, conflicts: pl.DataFrame, feed: Feed) -> pl.DataFrame:
+    """The conformed rows that some conflicting sightings stand for, as rejects."""
+    instant = ["part", "key", *(["at"] if feed.valid_from else [])]
+    frame = frame.with_columns(key=digest(frame, [cell(name) for name in feed.key]))
+    frame = frame.filter(~pl.col("bad")).join(conflicts, on=instant, how="semi")
     key = [as_text(frame[cell(name)]).fill_null("") for name in feed.key]
     advice = (
         "add a column to `order_by`" if feed.order_by else "set `order_by` to say which is last"

@@ -11,7 +11,7 @@ import polars as pl
 from forebay.delivery import Delivery
 from forebay.engines.engine import Output, Stage
 from forebay.engines.routing import route
-from forebay.kernel.sightings import conflict_rejects, settle
+from forebay.kernel.sightings import conflict_rejects, settle, tally
 from forebay.lake.state import State
 from forebay.lake.zones import Zones
 from forebay.pipeline.days import Day, by_name, day_in
@@ -221,8 +221,7 @@ def _as_recorded(delivery: Delivery) -> Finding:
 
 
 def _tallies(selection: Selection, sightings: pl.DataFrame | None, _: object) -> Output[Numbers]:
-    crowded = settle(selection.pick(sightings)).filter(pl.col("repeats") | pl.col("conflicts"))
-    return Output(crowded.group_by("rank").agg(pl.col("repeats", "conflicts").sum()).rows())
+    return Output(tally(settle(selection.pick(sightings))).rows())
 
 
 def _shortfalls(
@@ -258,7 +257,9 @@ def _conflicts(
     _: object,
 ) -> Output[Numbers]:
     found = pl.concat(
-        wanted.pick(settle(together.pick(sightings)).filter("conflicts")).select("part", "row")
+        wanted.pick(settle(together.pick(sightings)).filter("conflicts")).select(
+            "part", "key", "at"
+        )
         for together, wanted in questions
     )
     return Output([], route(found, places.gather(found["part"])))
@@ -272,9 +273,9 @@ class _ListConflicts:
     def __call__(self, wanted: pl.DataFrame | None) -> Output[dict[str, str]]:
         if wanted is None:
             return Output({})
-        frame = self.piece.conform(self.piece.cells()[0].frame[wanted["row"].sort()]).frame
+        frame = self.piece.conform(self.piece.cells()[0].frame).frame
         return Output(
             list_rejects(
-                self.zones, self.piece, conflict_rejects(frame, self.piece.feed), CONFLICTS
+                self.zones, self.piece, conflict_rejects(frame, wanted, self.piece.feed), CONFLICTS
             )
         )

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from html import escape
 from typing import Any, Protocol
 
+from forebay.definition.secrets import scrub
 from forebay.delivery import Delivery
 
 KINDS_OF_CHANGE = ("new", "changed", "deleted", "unchanged")
+_COLUMNS = ("date", "name", "status", "rows_read", "rows_loaded", "rows_rejected", "id")
+_NOTEBOOK_ROWS = 50
 
 
 class Proof(Protocol):
@@ -44,6 +48,29 @@ class FeedResult:
             name: value for name, value in extras.items() if value
         }
 
+    def _repr_html_(self) -> str:
+        """How a notebook shows it: the newest deliveries, and before all those in quarantine."""
+        shown = sorted(self.deliveries[::-1], key=lambda one: one.status != "quarantined")
+        rows = [_row("th", [*_COLUMNS, "reasons"])] if shown else []
+        for one in shown[:_NOTEBOOK_ROWS]:
+            fields = one.to_json()
+            reasons = " ".join(reason.message for reason in one.reasons)
+            rows.append(_row("td", [*(fields[name] for name in _COLUMNS), reasons]))
+        remarks = [
+            f"deliveries: {len(shown):,}"
+            + f" ({_NOTEBOOK_ROWS} shown)" * (len(shown) > _NOTEBOOK_ROWS),
+            *(f"{kind} keys: {number:,}" for kind, number in (self.keys or {}).items()),
+            *self.notes,
+            *(self.verification.lines() if self.verification else ()),
+            *filter(None, [self.error]),
+        ]
+        summary = escape(scrub("; ".join(remarks)))
+        return f"<p><b>{escape(self.feed)}</b> {summary}</p><table>{''.join(rows)}</table>"
+
+
+def _row(tag: str, cells: list[Any]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(scrub(str(cell)))}</{tag}>' for cell in cells)}</tr>"
+
 
 @dataclass
 class Result:
@@ -63,6 +90,9 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         return {"feeds": [feed.to_json() for feed in self.feeds]}
+
+    def _repr_html_(self) -> str:
+        return "".join(feed._repr_html_() for feed in self.feeds)
 
 
 @dataclass(frozen=True)

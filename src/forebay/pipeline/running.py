@@ -4,10 +4,11 @@ import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Literal
-from urllib.parse import quote
 
+from forebay.definition.database import DatabaseSource
+from forebay.definition.secrets import scrub
 from forebay.delivery import Delivery
-from forebay.errors import NothingArrived, UsageError
+from forebay.errors import ForebayError, NothingArrived, UsageError
 from forebay.lake.ledger import Entry, Ledger
 from forebay.lake.state import State
 from forebay.pipeline.catching_up import Standing, catch_up
@@ -23,6 +24,7 @@ from forebay.pipeline.redefinition import (
     structural_changes,
 )
 from forebay.pipeline.results import FeedResult
+from forebay.sources.naming import escaped
 from forebay.sources.offer import Request
 from forebay.stores.store import Blob
 
@@ -31,7 +33,10 @@ _NAMES_IN_A_MESSAGE = 5
 
 
 def run(job: Job, request: Request) -> FeedResult:
+    arrived = False
+
     def attempt(ledger: Ledger, number: int) -> FeedResult:
+        nonlocal arrived
         standing, prompts, doubted = _prepare(job, ledger)
         # The run that got there first may have taken the very files that this one waited for.
         asked = replace(request, waits=False) if number else request
@@ -41,9 +46,8 @@ def run(job: Job, request: Request) -> FeedResult:
             )
         except NothingArrived as error:
             result = _advance(job, ledger, standing, "run", prompts, doubted)
-            return (
-                result if number else replace(result, error=str(error), exit_code=error.exit_code)
-            )
+            return result if arrived else _failed(result, error)
+        arrived = True
         prompts |= {one.id: one for one in intake.arrivals}
         result = _advance(job, ledger, standing, "run", prompts, doubted, intake)
         waiting = [
@@ -130,10 +134,24 @@ def _to_the_end(job: Job, attempt: Callable[[Ledger, int], FeedResult]) -> FeedR
         from forebay.pipeline.publish import publish
 
         table = Blob(job.store, job.table.folder)
-        publish(
-            job.name, job.feed, job.definition.folder, table, ledger.number, ledger.state.deliveries
-        )
+        try:
+            publish(
+                job.name,
+                job.feed,
+                job.definition.folder,
+                table,
+                ledger.number,
+                ledger.state.deliveries,
+            )
+        except ForebayError as error:
+            return _failed(result, error)
     return result
+
+
+def _failed(result: FeedResult, error: ForebayError) -> FeedResult:
+    """What was done before the failure is still reported."""
+    code = max(result.exit_code, error.exit_code)
+    return replace(result, error=scrub(str(error)), exit_code=code)
 
 
 def _prepare(job: Job, ledger: Ledger) -> tuple[Standing, dict[str, Delivery], set[str]]:
@@ -200,7 +218,9 @@ def _in_scope(job: Job, request: Request, delivery: Delivery) -> bool:
         return False
     folders = dict(folder.partition("=")[::2] for folder in delivery.name.split("/")[:-1])
     params = job.definition.source_params.get(job.name, {})
-    return all(folders.get(key) in (None, quote(value, safe="")) for key, value in params.items())
+    if isinstance(job.feed.source, DatabaseSource):
+        params = job.definition.params  # a query's bound values are in its names too
+    return all(folders.get(key) in (None, escaped(value)) for key, value in params.items())
 
 
 def _released(delivery: Delivery) -> Delivery:

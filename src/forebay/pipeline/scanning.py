@@ -11,7 +11,7 @@ from forebay.delivery import Reason
 from forebay.engines.engine import Output, Shelf
 from forebay.engines.routing import route_by_hash
 from forebay.kernel.columns import cell
-from forebay.kernel.sightings import sight, with_digests
+from forebay.kernel.sightings import sight, thin_out, with_digests
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
 from forebay.lake.zones import Zones
@@ -68,7 +68,9 @@ class Scan:
         if draft is None:
             self.shelf.keep(piece.label, frame)
         routed = (
-            route_by_hash(sight(frame, feed), pl.col("key"), self.buckets) if feed.keyed else {}
+            route_by_hash(thin_out(sight(frame, feed)), pl.col("key"), self.buckets)
+            if feed.keyed
+            else {}
         )
         return Output(PieceReport(reports, rejects, draft), routed)
 
