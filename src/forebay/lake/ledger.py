@@ -5,6 +5,7 @@ import re
 import sqlite3
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -104,15 +105,14 @@ class Ledger:
         return sorted((int(found[1]), key) for key in keys if (found := _CHECKPOINT.search(key)))
 
     def _read_checkpoint(self) -> State:
-        while checkpoints := self._checkpoints():
-            try:
-                state = State(self._store.get(checkpoints[-1][1]))
-            except FileNotFoundError:  # a newer one has just replaced it
-                continue
-            except sqlite3.DatabaseError:  # the entries say all that it did
-                break
-            self.number = self._checkpointed = checkpoints[-1][0]
-            return state
+        tried = None
+        while (checkpoints := self._checkpoints()) and checkpoints[-1] != tried:
+            number, key = tried = checkpoints[-1]
+            # A newer one may just have replaced it. If it is damaged, the entries say all it did.
+            with suppress(FileNotFoundError, sqlite3.DatabaseError):
+                state = State(self._store.local_path(key) or self._store.get(key))
+                self.number = self._checkpointed = number
+                return state
         return State()
 
     def _later_entries(self) -> range:

@@ -2,34 +2,19 @@
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from forebay.delivery import Delivery, Reason, Shape, Status
+from forebay.lake.index import Index, Marks
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-
-_TABLES = """
-create table delivery (
-    id text primary key, name text, date integer, sequence integer, slot text, digest text,
-    status text, shape text, latest_change integer, body text);
-create index by_name on delivery (name);
-create index by_date on delivery (date);
-create index by_sequence on delivery (sequence);
-create index by_slot on delivery (slot);
-create index by_digest on delivery (digest);
-create index by_status on delivery (status, date);
-create index by_shape on delivery (shape, date, name) where status = 'loaded';
-create table shape (id text primary key, body text);
-create table mark (name text primary key, mark text) without rowid;
-create table fact (name text primary key, body text);
-create table change (date integer primary key, body text);
-"""
+_IN_COLUMNS = ("id", "name", "slot", "digest")
 
 
 def to_micros(instant: datetime) -> int:
@@ -59,28 +44,31 @@ def encode(delivery: Delivery) -> dict[str, Any]:
 _DEFAULTS = {name: field.default for name, field in Delivery.__dataclass_fields__.items()}
 
 
-class State:
-    """An in-memory SQLite database. Its bytes are the ledger's checkpoint."""
+def _body(delivery: Delivery) -> str:
+    """What a checkpoint's columns do not already say."""
+    body = {name: value for name, value in encode(delivery).items() if name not in _IN_COLUMNS}
+    if delivery.sha256 == delivery.digest:
+        del body["sha256"]
+    return json.dumps(body, separators=(",", ":"))
 
-    def __init__(self, checkpoint: bytes | None = None) -> None:
-        self._db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        if checkpoint is not None:
-            self._db.deserialize(checkpoint or b"\0")
-        else:
-            self._db.executescript(_TABLES)
-        self._db.execute("pragma secure_delete = on")  # free pages would keep purged reasons
+
+class State:
+    def __init__(self, checkpoint: Path | bytes | None = None) -> None:
+        self._index = index = Index(checkpoint)
+        self._all, self._one, self._write = index.all, index.one, index.write
         self._recent: dict[str, Delivery] = {}
         """Deliveries put since the checkpoint. Their `body` is written with the next one."""
         self._shapes: dict[str, Shape] = {}
-        self.learn_shapes({key: json.loads(body) for key, body in self._all("select * from shape")})
+        shapes = self._all("select * from every_shape")
+        self.learn_shapes({key: json.loads(body) for key, body in shapes})
 
     def checkpoint(self) -> bytes:
-        bodies = [(json.dumps(encode(one)), one.id) for one in self._recent.values()]
-        self._db.executemany("update delivery set body = ? where id = ?", bodies)
+        bodies = [(_body(one), one.id) for one in self._recent.values()]
+        self._write("update delivery set body = ? where id = ?", bodies)
         shapes = [(key, json.dumps(shape)) for key, shape in self._shapes.items()]
-        self._db.executemany("replace into shape values (?, ?)", shapes)
+        self._write("replace into shape values (?, ?)", shapes)
         self._recent.clear()
-        return self._db.serialize()
+        return self._index.save()
 
     @property
     def unsaved(self) -> int:
@@ -112,38 +100,37 @@ class State:
             if one.shape is not None:
                 self._shapes[shape := shape_id(one.shape)] = one.shape
             identity = (one.id, one.name, to_micros(one.date), one.sequence, one.slot, one.digest)
-            rows.append((*identity, one.status, shape, one.latest_change))
+            latest = to_micros(one.date) if one.latest_change is None else one.latest_change
+            rows.append((*identity, one.status, shape, latest))
         self._write("replace into delivery values (?, ?, ?, ?, ?, ?, ?, ?, ?, null)", rows)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Whatever is put inside is forgotten afterwards."""
         recent = dict(self._recent)
-        self._db.execute("savepoint trial")
         try:
-            yield
+            with self._index.trial():
+                yield
         finally:
-            self._db.execute("rollback to trial")
-            self._db.execute("release trial")
             self._recent = recent
 
     def fact(self, name: str) -> Any:
-        body = self._one("select body from fact where name = ?", name)
+        body = self._one("select body from every_fact where name = ?", name)
         return body and json.loads(body)
 
     def put_facts(self, facts: Mapping[str, Any]) -> None:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]
         self._write("replace into fact values (?, ?)", rows)
 
-    def marks(self) -> dict[str, str]:
-        return dict(self._all("select * from mark"))
+    def marks(self) -> Mapping[str, str]:
+        return Marks(self._index)
 
     def put_marks(self, marks: Mapping[str, str]) -> None:
         self._write("replace into mark values (?, ?)", marks.items())
 
     def changes(self) -> dict[datetime, dict[str, int]]:
         """For each date, how many keys were new, changed, deleted and unchanged."""
-        rows = self._all("select * from change order by date")
+        rows = self._all("select * from every_change order by date")
         return {from_micros(date): json.loads(body) for date, body in rows if body != "{}"}
 
     def put_changes(self, changes: Mapping[datetime, Mapping[str, int]]) -> None:
@@ -175,35 +162,26 @@ class State:
         return self._where("date = ?", to_micros(date))
 
     def last_sequence(self) -> int:
-        return self._one("select max(sequence) from delivery") or 0
+        return self._one("select sequence from every_delivery order by 1 desc limit 1") or 0
 
     def dates(self, first: datetime | None = None) -> list[datetime]:
         """The dates that have a loaded delivery."""
-        query = (
-            "select distinct date from delivery where status = 'loaded' and date >= ? order by 1"
-        )
-        return [from_micros(date) for (date,) in self._all(query, _or(first, -(2**63)))]
+        return self._loaded_dates("date", _or(first, -(2**63)))
 
     def dates_changing_since(self, micros: int) -> list[datetime]:
         """The dates that have a loaded row which takes effect then or later."""
-        query = """select distinct date from delivery
-                   where status = 'loaded' and coalesce(latest_change, date) >= ? order by 1"""
-        return [from_micros(date) for (date,) in self._all(query, micros)]
+        return self._loaded_dates("latest_change", micros)
 
     def date_before(self, date: datetime | None, status: Status = "loaded") -> datetime | None:
         """The nearest earlier date with such a delivery; for None, the newest."""
-        query = "select max(date) from delivery where status = ? and date < ?"
-        found = self._one(query, status, _or(date, 2**63 - 1))
-        return None if found is None else from_micros(found)
+        return self._nearest(status, "date < ? order by 1 desc", _or(date, 2**63 - 1))
 
     def date_after(self, date: datetime, status: Status = "loaded") -> datetime | None:
-        query = "select min(date) from delivery where status = ? and date > ?"
-        found = self._one(query, status, to_micros(date))
-        return None if found is None else from_micros(found)
+        return self._nearest(status, "date > ? order by 1", to_micros(date))
 
     def shapes(self, apart_from: datetime | None = None) -> list[tuple[datetime, Shape]]:
         """Each shape that is loaded, with its first date, in order of date and then name."""
-        query = """select date, name from delivery indexed by by_shape
+        query = """select date, name from every_delivery
                    where status = 'loaded' and shape = ? and date is not ? order by 1, 2 limit 1"""
         skipped = apart_from and to_micros(apart_from)
         firsts = [
@@ -213,23 +191,25 @@ class State:
         ]
         return [(from_micros(date), shape) for date, _, shape in sorted(firsts)]
 
+    def _loaded_dates(self, column: str, least: int) -> list[datetime]:
+        query = f"select date from every_delivery where status = 'loaded' and {column} >= ?"
+        return [from_micros(date) for (date,) in sorted(set(self._all(query, least)))]
+
+    def _nearest(self, status: Status, side: str, micros: int) -> datetime | None:
+        query = f"select date from every_delivery where status = ? and {side} limit 1"
+        found = self._one(query, status, micros)
+        return None if found is None else from_micros(found)
+
     def _where(self, condition: str, *values: object, order: str = "sequence") -> list[Delivery]:
-        rows = self._all(
-            f"select id, body from delivery where {condition} order by {order}", *values
-        )
-        return [self._recent.get(key) or self.decode(json.loads(body)) for key, body in rows]
+        query = f"select id, name, slot, digest, body from every_delivery where {condition}"
+        return [
+            self._recent.get(row[0]) or self._from_row(*row)
+            for row in self._all(f"{query} order by {order}", *values)
+        ]
 
-    def _all(self, query: str, *values: object) -> list[Any]:
-        return self._db.execute(query, values).fetchall()
-
-    def _one(self, query: str, *values: object) -> Any:
-        rows = self._all(query, *values)
-        return rows[0][0] if rows else None
-
-    def _write(self, statement: str, rows: Iterable[Any]) -> None:
-        self._db.execute("savepoint batch")  # one transaction, not one for each row
-        self._db.executemany(statement, rows)
-        self._db.execute("release batch")
+    def _from_row(self, key: str, name: str, slot: str, digest: str, body: str) -> Delivery:
+        known = {"id": key, "name": name, "slot": slot, "digest": digest, "sha256": digest}
+        return self.decode(known | json.loads(body))
 
 
 def _or(date: datetime | None, otherwise: int) -> int:

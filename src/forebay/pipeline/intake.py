@@ -155,7 +155,7 @@ class _Landing:
                 self._arrive(copy, self._stamp, slot=_slot_to_mend(versions))
 
     @cached_property
-    def _marks(self) -> dict[str, str]:
+    def _marks(self) -> Mapping[str, str]:
         return self._state.marks()
 
     def _unread(self, offers: list[Offer]) -> list[Offer]:
