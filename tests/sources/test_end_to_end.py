@@ -189,3 +189,18 @@ def test_an_azure_lake_by_a_connection_string_takes_many_commits(site, azurite):
         site.deliver(f"2026-01-0{day}.csv", f"n\n{day}\n")
         command(site, "run", env=env, secrets=[azurite.secret])
     assert len(command(site, "show", "t", env=env)) == 3
+
+
+def test_init_on_sftp_once_the_host_is_trusted(site, sftp, tmp_path):
+    (tmp_path / ".ssh").mkdir()
+    shutil.copy(sftp.private_key, tmp_path / ".ssh/id_ed25519")
+    inbox, env = sftp.url(site.folder / "inbox"), {"HOME": str(tmp_path)}
+    for day in "12":
+        site.deliver(f"c_2026-01-0{day}.csv", f"id\n{day}\n")
+    assert "host key" in command(site, "inspect", inbox, code=2, env=env)["error"]
+    shutil.copy(sftp.known_hosts, tmp_path / ".ssh/known_hosts")
+    assert len(command(site, "inspect", inbox, env=env)["childItems"]) == 2
+    command(site, "init", inbox, env=env)
+    command(site, "run", "--date", "2026-01-03", code=3, env=env)
+    command(site, "run", "--from", "2026-01-02", "--to", "2026-01-03", env=env)
+    assert site.rows("id", feed="c") == [(2,)]
