@@ -1,7 +1,9 @@
 """Every kind of side."""
 
 import json
+import sqlite3
 import struct
+from contextlib import closing
 from datetime import UTC, date, datetime
 
 import polars as pl
@@ -74,6 +76,11 @@ def test_other_formats_are_read_in_the_typed_sides_types(tmp_path):
         assert_same(Side(tmp_path / "a.txt", format={"header": False}), ROWS, key="id").equal == 4
     )
     assert assert_same(tmp_path / "a.json", tmp_path / "a.jsonl").equal == 4
+
+
+def test_a_sheets_numbers_are_read_as_narrow_floats(tmp_path):
+    pl.DataFrame({"v": [0.1, 0.25]}).write_excel(tmp_path / "a.xlsx")
+    assert_same(tmp_path / "a.xlsx", pl.DataFrame({"v": [0.1, 0.25]}, {"v": pl.Float32}))
 
 
 def test_a_folder_joins_its_files_by_name_and_names_them(tmp_path):
@@ -201,6 +208,17 @@ def test_database_tables_and_queries(database):
     assert assert_same(rows.head(1), query, params={"region": "a b/%"}).equal == 1
     with pytest.raises(UsageError, match="--target-table or --target-query"):
         compare(rows, database.url)
+
+
+def test_a_databases_numbers_with_no_scale_are_numbers(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        connection.executescript(
+            "create table t (id numeric, v numeric, code text);"
+            "insert into t values (1, 1.5, '1'), (2, 0, '2'), (3, 100, '3')"
+        )
+    (tmp_path / "a.csv").write_text("id,v,code\n01,+1.50,1\n2.0,-0.00,02\n3,10,3\n")
+    result = compare("a.csv", Side("sqlite:///a.db", table="t"), key="id", folder=tmp_path)
+    assert (result.equal, result.changed_by_column) == (1, {"v": 1, "code": 1})
 
 
 @pytest.mark.parametrize(

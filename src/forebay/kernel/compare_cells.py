@@ -48,7 +48,8 @@ def comparable(rows: pl.DataFrame, side: int, pair: Pair, rules: Rules) -> Cells
         values = values.str.strip_chars() if rules.trim else values
         values = values.str.to_lowercase() if rules.ignore_case else values
     if pair.blank_is_null and pair.type in ("string", "binary"):
-        values = only(values, (values != ("" if pair.type == "string" else b"")).fill_null(True))
+        blank = values == "" if pair.type == "string" else values.bin.size() == 0
+        values = only(values, ~blank.fill_null(False)) if blank.any() else values
     return Cells(values, cells.leftovers)
 
 

@@ -90,7 +90,7 @@ def _list_rows(
 ) -> Stage[tuple[int, dict[str, int]]]:
     """The sides are fetched apart, since their rows have different columns."""
     everyone = list(zip([*scans[0], *scans[1]], [*scanned[0], *scanned[1]], strict=True))
-    homes = Homes.fitting(scanned[0], scanned[1], engine.split_size)
+    homes = Homes.fitting([*scanned[0], *scanned[1]], engine.split_size)
     fetched = []
     for side, word in enumerate(SIDES):
         tasks: list[Callable[..., Output[None]]] = [

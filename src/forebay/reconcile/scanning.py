@@ -33,16 +33,18 @@ class Scanned(NamedTuple):
 
 
 class Homes(NamedTuple):
-    """The tasks that list rows. A piece has several if its rows' partners are much wider."""
+    """The tasks that list rows. A piece has several if its rows, with the reasons why they are
+    corrupt, or their partners are much larger than its bytes.
+    """
 
     rows: int
     to_a_piece: int
 
     @classmethod
-    def fitting(cls, source: Sequence[Scanned], target: Sequence[Scanned], size: int) -> "Homes":
-        widest = max((one.size // one.height for one in target if one.height), default=0)
+    def fitting(cls, pieces: Sequence[Scanned], size: int) -> "Homes":
+        widest = max((one.size // one.height for one in pieces if one.height), default=0)
         rows = max(1, 2 * size // max(1, widest))
-        return cls(rows, 1 + max((one.height for one in (*source, *target)), default=0) // rows)
+        return cls(rows, 1 + max((one.height for one in pieces), default=0) // rows)
 
     def of(self, marks: pl.DataFrame) -> pl.Series:
         return marks["home"] * self.to_a_piece + marks["order"] // self.rows

@@ -29,7 +29,7 @@ class Spool:
         self._size += int(rows.estimated_size()) + 8 * rows.width * rows.height
         if self._size > self._room:
             path = _folder() / f"{uuid.uuid4().hex}.arrow"
-            pl.concat(self._held).write_ipc(path, compression="lz4")
+            pl.concat(self._held).write_ipc(path)
             self._files.append(path)
             self._held, self._size = [], 0
 

@@ -1,6 +1,7 @@
 """The files of `compare --out`."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,13 +18,21 @@ if TYPE_CHECKING:
     from forebay.reconcile.suite import SuiteResult
 
 _MOST_CHANGES_SHOWN = 200
+_LISTS_AT_ONCE = 2
 
 
 def write_comparison(result: Comparison, folder: str | os.PathLike[str]) -> None:
     """Writes every list, an empty one too, so that nothing of an earlier comparison stays."""
     folder = make_folder(Path(folder))
-    for name in LISTS:
-        write_csv(result.differences.batches(name), folder / f"{name}.csv")
+    with ThreadPoolExecutor(_LISTS_AT_ONCE) as pool:
+        written = pool.map(
+            lambda name: write_csv(result.differences.batches(name), folder / f"{name}.csv"), LISTS
+        )
+        _write_report(result, folder)
+        list(written)
+
+
+def _write_report(result: Comparison, folder: Path) -> None:
     changes = [("changed", "Changed cells", sum(result.changed_by_column.values()))]
     write_page(
         "comparison.html",
