@@ -44,7 +44,23 @@ def test_frictionless_table_in_every_format(site):
 
 def test_frictionless_odd_files_are_refused_for_the_right_reason(site):
     paths = sorted(public_data("frictionless").glob("*.[cx]*"))
-    assert load_each(site, [path for path in paths if not path.name.startswith("table.")]) == {}
+    assert load_each(site, [path for path in paths if not path.name.startswith("table.")]) == {
+        "blank-headers.csv": "blank_column_name",
+        "capital-invalid.csv": "duplicate_column",
+        "defective-rows.csv": "max_rejects",
+        "duplicate-headers.csv": "duplicate_column",
+        "empty.csv": "empty",
+        "escaping.csv": "max_rejects",
+        "latin1.csv": "encoding",
+        "multiline-headers.xlsx": "max_rejects",
+        "skip-blank-at-the-end.csv": "max_rejects",
+        "structure-errors.csv": "max_rejects",
+        "table-infer-iso-8859-7.csv": "encoding",
+        "without-headers.csv": "no_header",
+    }
+    for name in ("bom.csv", "skip-rows-before-headers.csv", "sheet2.xlsx"):
+        rows = own_columns(site, paths[0].with_name(name)).cast({"id": pl.Int64}).rows()
+        assert rows == TWO_ROWS, name
 
 
 def test_parquet_testing(site):

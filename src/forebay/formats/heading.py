@@ -16,6 +16,7 @@ SAMPLE_ROWS = 100
 Sample = Sequence[Sequence[str]]
 
 _VALUE = re.compile(r"\s*[-+($€£]*\d[-+\d\s.,:/%)TZ]*")
+_DAY = re.compile(r"\d{4}-\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 TOTALS_ROW = (
     "The last row looks like a row of totals. Set `skip_footer: 1` to drop it, "
@@ -102,14 +103,38 @@ def _heads_values(rows: Sample, index: int) -> bool:
     header, *below = (row for row in rows[index:] if len(row) == len(rows[index]))
     for position, name in enumerate(header):
         cells = [row[position] for row in below if row[position].strip()]
-        if cells and name.strip() and not _is_year(name) and all(map(_VALUE.fullmatch, cells)):
+        word = not _VALUE.fullmatch(name)
+        if cells and name.strip() and word and all(map(_VALUE.fullmatch, cells)):
             return True
     return False
+
+
+def _is_data(header: Sequence[str], body: Sample, opening: Opening) -> bool:
+    """Whether each column of numbers or dates starts with one more, and those are no series."""
+    values = [cell.strip() for cell in header if _VALUE.fullmatch(cell)]
+    if not values or known_names(header, opening.expected) or _heads_values([header, *body], 0):
+        return False
+    counted = [str(number) for number in range(len(values) + 1)]
+    series = values in (counted[1:], counted[:-1]) or all(map(_DAY.fullmatch, values))
+    below = (
+        row[at]
+        for row in body
+        for at, cell in enumerate(header[: len(row)])
+        if cell.strip() in values
+    )
+    periods = all(map(_is_year, values)) or (series and len(values) > 1)
+    return not periods and any(map(_VALUE.fullmatch, below))
 
 
 def name_columns(header: Sequence[str], body: Sample, line: int, opening: Opening) -> Heading:
     """Names the columns, and leaves out those that have neither a name nor values."""
     check_columns(len(header))
+    if "header" not in opening.format.model_fields_set and _is_data(header, body, opening):
+        raise Refusal(
+            "no_header",
+            f"Line {line} looks like data, not like column names. In `format`, set "
+            "`header: false` if the file has no header, or `header: true` if this is one.",
+        )
     names = [cell.strip() for cell in header]
     while not names[-1]:
         names.pop()
