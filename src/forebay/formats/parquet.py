@@ -19,7 +19,7 @@ from forebay.formats.heading import name_stated_columns
 from forebay.formats.row_groups import open_parquet, read_rows
 from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import storable, type_name
-from forebay.kernel.instants import TOO_FINE
+from forebay.kernel.instants import TOO_FINE, check_years
 from forebay.kernel.spelling import spell
 
 _BYTES_TO_A_CELL = 10
@@ -134,7 +134,7 @@ def _with_nanos(micros: pl.Series, nanos: pl.Series) -> pl.Series:
     """Times with finer digits become text, so that each is refused where it stands."""
     # Far years wrap around in nanoseconds, and so does the product.
     rest = nanos.to_physical() - micros.to_physical() * 1000
-    if not rest.is_between(1, 999).any():
+    if not ((rest != 0) & check_years(micros).values.is_not_null()).any():
         return micros
     seconds = spell(micros).str.replace(r"\.[0-9]*$", "")
     digits = (micros.to_physical() % 10**6 * 1000 + rest).cast(pl.String).str.zfill(9)
