@@ -182,3 +182,12 @@ def test_a_lake_works_elsewhere_without_its_sources(site, tmp_path, carry, mode)
     for command in (elsewhere.project.verify, lambda: elsewhere.project.rebuild("t")):
         succeeded(command())
         assert rows_of(elsewhere) == expected
+
+
+def test_verify_finds_a_missing_data_file_and_rebuild_repairs_it(site):
+    load_daily(define(site, "append"), 1, 2)
+    expected = rows_of(site)
+    next((site.lake / "tables/t").glob("*.parquet")).unlink()
+    succeeded(site.project.verify(), 1)
+    succeeded(site.project.rebuild("t"))
+    assert rows_of(site) == expected

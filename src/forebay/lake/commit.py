@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from forebay.definition.types import is_nested, stored_type
+from forebay.definition.types import DELTA_TYPES, is_nested, stored_type
 from forebay.delivery import Shape
 from forebay.lake.ledger import Ledger
 from forebay.lake.log import Action, actions_of, checkpoint, deletion_vectors, entry_of
@@ -25,14 +25,6 @@ from forebay.lake.table import MARKER, Snapshot, Table, TableFile
 TABLE_FACT = "table"
 PENDING = "_forebay"
 _COMMITS_TO_A_CHECKPOINT = 20
-_DELTA_TYPES = {
-    "int8": "byte",
-    "int16": "short",
-    "int32": "integer",
-    "integer": "long",
-    "float32": "float",
-    "float": "double",
-}
 # Forebay's own columns come last, and readers look at the statistics of only the first 32.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
 
@@ -278,4 +270,4 @@ def _metadata(
 
 def _delta_type(type_name: str) -> Any:
     name = stored_type(type_name)
-    return json.loads(name) if is_nested(name) else _DELTA_TYPES.get(name, name)
+    return json.loads(name) if is_nested(name) else DELTA_TYPES.get(name, name)

@@ -44,7 +44,7 @@ class Ledger:
         """The newest entry that has been read."""
         self.state = self._read_checkpoint()
         for number in self._later_entries():
-            self._apply(self._read_entry(number))
+            self._read_entry(number)
 
     def has_moved_on(self) -> bool:
         return self._store.stat(self._key(self.number + 1)) is not None
@@ -81,9 +81,10 @@ class Ledger:
     def redact(self, delivery_id: str) -> None:
         """Takes a purged delivery's reasons out of earlier entries, since they can quote it."""
         for number in range(1, self.number + 1):
-            if delivery_id.encode() not in self._store.get(self._key(number)):
+            data = self._store.get(self._key(number))
+            if delivery_id.encode() not in data:
                 continue
-            body = self._read_entry(number)
+            body = json.loads(data)
             for one in body["deliveries"]:
                 if one["id"] == delivery_id and one.pop("reasons", None):
                     self._store.put(self._key(number), json.dumps(body).encode())
@@ -121,20 +122,21 @@ class Ledger:
         numbers = [int(found[1]) for name in names if (found := _ENTRY.fullmatch(name))]
         return range(self.number + 1, max(numbers, default=0) + 1)
 
-    def _read_entry(self, number: int) -> dict[str, Any]:
+    def _read_entry(self, number: int) -> None:
         try:
-            body: dict[str, Any] = json.loads(self._store.get(self._key(number)))
-        except (FileNotFoundError, ValueError) as error:
+            body = json.loads(self._store.get(self._key(number)))
+            if body["format"] > FORMAT_VERSION:
+                raise UsageError(
+                    f"This lake was written by a newer Forebay: {self._key(number)} has format "
+                    f"version {body['format']}, and this Forebay reads up to {FORMAT_VERSION}. "
+                    "Upgrade Forebay."
+                )
+            self._apply(body)
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             raise SystemFault(
                 f"The ledger entry {self._key(number)} is missing or damaged. "
                 "Restore it from a backup of the lake."
             ) from error
-        if body["format"] > FORMAT_VERSION:
-            raise UsageError(
-                f"This lake was written by a newer Forebay: {self._key(number)} has format version "
-                f"{body['format']}, and this Forebay reads up to {FORMAT_VERSION}. Upgrade Forebay."
-            )
-        return body
 
     def _apply(self, body: dict[str, Any]) -> None:
         self.state.learn_shapes(body["shapes"])

@@ -12,6 +12,16 @@ from forebay.stores.store import Item, Store
 
 ZONES = ("raw", "quarantine")
 REASONS = ".reasons.json"
+_LONGEST_NAME = 255 - len(REASONS)
+_LONGEST_PATH = 512  # an object's whole key may have 1,024 bytes
+
+
+def stored_name(name: str) -> str:
+    """The name itself, or its end if it is too long for a store. The ledger has the whole."""
+    spelled = name.encode()
+    if len(spelled) <= _LONGEST_PATH and max(map(len, spelled.split(b"/"))) <= _LONGEST_NAME:
+        return name
+    return spelled.rpartition(b"/")[2][-_LONGEST_NAME:].decode(errors="ignore")
 
 
 class Stored(NamedTuple):
@@ -27,7 +37,7 @@ class Zones:
     feed: str
 
     def key(self, delivery: Delivery, zone: str | None = None) -> str:
-        return f"{self._folder(delivery, zone or delivery.zone)}/{delivery.name}"
+        return f"{self._folder(delivery, zone or delivery.zone)}/{stored_name(delivery.name)}"
 
     def quarantine_keys(self, delivery: Delivery) -> list[str]:
         key = self.key(delivery, "quarantine")

@@ -212,8 +212,10 @@ class _Landing:
             for batch in batches:
                 results += batch
                 self._job.report("copying", len(results), len(offers))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        except BaseException as error:
+            pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+            raise
+        pool.shutdown()
         copies = {}
         for offer, fetched, path in zip(offers, results, paths, strict=True):
             if fetched is None:

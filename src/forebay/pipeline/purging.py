@@ -11,7 +11,7 @@ from forebay.lake.ledger import Entry, Ledger
 from forebay.lake.log import forget_past
 from forebay.lake.state import State
 from forebay.lake.table import Snapshot
-from forebay.lake.zones import ZONES
+from forebay.lake.zones import ZONES, stored_name
 from forebay.pipeline.catching_up import catch_up
 from forebay.pipeline.committing import commit, until_unopposed
 from forebay.pipeline.job import Job
@@ -67,7 +67,7 @@ def _leftovers(job: Job, state: State, target: Delivery) -> Iterator[str]:
     yield from (one.item.key for one in job.zones.stored("rejects") if not state.get(one.delivery))
     for zone in () if target.dated else ZONES:
         for one in job.zones.stored(zone):
-            its_own = one.name.startswith(target.name) or one.item.is_draft
+            its_own = one.name.startswith(stored_name(target.name)) or one.item.is_draft
             if its_own and not state.get(one.delivery):
                 yield one.item.key
 
