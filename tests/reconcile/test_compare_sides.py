@@ -182,6 +182,22 @@ def test_a_feeds_current_and_past_rows(site, end_of_time):
     assert compare(first, Side("t", as_of="2025-01-01"), folder=site.folder).target.rows == 0
 
 
+@pytest.mark.parametrize("source", ["inbox/*.txt", "inbox"])
+def test_a_feeds_own_files_are_read_in_its_format(site, source):
+    format = {"decimal": ",", "header": False, "separator": ";"}
+    site.define(source=source, columns={"id": "integer", "amount": "float"}, format=format)
+    delivered = site.deliver("a.txt", "1;1,5\n")
+    site.run()
+    assert assert_same("t", delivered, key="id", folder=site.folder).equal == 1
+    (site.folder / "export.txt").write_text("id,amount\n1,1.5\n")
+    assert assert_same("export.txt", "t", key="id", folder=site.folder).equal == 1
+
+
+def test_json_numbers_meet_stored_text_as_numbers(tmp_path):
+    (tmp_path / "a.json").write_text('[{"v": 1.5}, {"v": 2}]')
+    assert_same(tmp_path / "a.json", pl.DataFrame({"v": ["1.50", "2"]}))
+
+
 def test_text_takes_its_types_from_a_feed_or_a_schema_document(site):
     site.define(source="inbox/*.csv", columns={"id": "integer", "amount": "decimal(9,2)"})
     one, other = (

@@ -130,7 +130,8 @@ def own_type(own: Field, other: Field | None, declared: str | None) -> str:
         return declared
     if other is None or other.type == "null" or is_nested(other.type):
         return own.type
-    return other.type if other.typed or own.type in ("string", "null") else own.type
+    stated = other.typed and other.type != "string"
+    return other.type if stated or own.type in ("string", "null") else own.type
 
 
 def common_type(one: str, other: str) -> str:

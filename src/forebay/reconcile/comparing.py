@@ -76,7 +76,7 @@ def compare(
         declared = setting.contract(os.fspath(contract)) if contract else None
         with open_engine(engine, memory, progress) as (opened, scratch):
             opener = Opener(setting, opened, scratch, declared)
-            sides = [opener.open(side, word) for side, word in zip(given, SIDES, strict=True)]
+            sides = [opener.open(given[side], SIDES[side], given[1 - side]) for side in (0, 1)]
             conditions = [[one for one in (where, side.where) if one is not None] for side in given]
             columns = (declared and declared.columns) or {}
             result = _compare_open(opened, sides, options, columns, conditions, all_rows)

@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from forebay.definition.database import VENDORS, DatabaseSource
 from forebay.definition.feed import Definition, Feed
 from forebay.definition.format import Format
 from forebay.definition.model import nearest
+from forebay.definition.pattern import Pattern
 from forebay.definition.secrets import conceal_passwords, scrub
 from forebay.definition.source import FileSource
 from forebay.engines.engine import Engine
@@ -71,8 +72,10 @@ class Setting:
         name = Path(text).stem
         return resolve_contract(name, Definition(self.folder, FileSource(path="."), {name: feed}))
 
-    def feed_named(self, text: str) -> str | None:
+    def feed_named(self, text: object) -> str | None:
         """A bare name that is both a feed and a path is refused: either could be meant."""
+        if not isinstance(text, str):
+            return None
         if text.startswith(FEED):
             return text.removeprefix(FEED)
         if re.search(r"[/\\*]", text) or not self.has_project:
@@ -85,6 +88,21 @@ class Setting:
             )
         return text
 
+    def delivers(self, name: str, paths: Sequence[Path]) -> bool:
+        """Whether these files lie in a feed's own source, on this machine."""
+        source = self.feed(name).source
+        if not isinstance(source, FileSource) or Address.parse(source.path).kind != "local":
+            return False
+        pattern = Pattern(Address.parse(source.path).path)
+        folder = Address("local", pattern.folder).local(self.definition.folder).resolve()
+        paths = [path.parent.resolve() / path.name for path in paths]
+        if pattern.name:
+            return all(path.is_relative_to(folder / pattern.name) for path in paths)
+        return all(
+            path.is_relative_to(folder) and pattern.match(path.relative_to(folder).as_posix())
+            for path in paths
+        )
+
 
 @dataclass(frozen=True)
 class Opener:
@@ -93,7 +111,7 @@ class Opener:
     scratch: Path
     contract: Feed | None
 
-    def open(self, side: Side, word: str) -> OpenSide:
+    def open(self, side: Side, word: str, other: Side) -> OpenSide:
         """`word` is "source" or "target"."""
         stated = validated(Format, side.format, f"--{word}-format")
         if not isinstance(side.data, str | os.PathLike):
@@ -117,9 +135,7 @@ class Opener:
                 opened = tables.open_feed(feed, self.setting.definition, side, word, self.engine)
             return replace(opened, format=stated)
         _takes_only(side, word, "a file")
-        return self._files(
-            text, word, self.contract.format.under(stated) if self.contract else stated
-        )
+        return self._files(text, word, stated, self.setting.feed_named(other.data))
 
     def _is_table(self, text: str) -> bool:
         if not text:
@@ -130,7 +146,8 @@ class Opener:
             return (Address.parse(text).local(self.setting.folder) / "_delta_log").is_dir()
         return any(open_store(text, self.setting.folder).list("_delta_log"))
 
-    def _files(self, text: str, word: str, format: Format) -> OpenSide:
+    def _files(self, text: str, word: str, stated: Format, against: str | None) -> OpenSide:
+        """Files in the source of the feed that they are compared `against` are read as its own."""
         with Listing(text, self.setting.folder, {}) as listing:
             found = listing.files()
             paths = local_files(listing, found, self.scratch)
@@ -146,7 +163,11 @@ class Opener:
                     f"{nearest(text, known)}"
                 )
             )
-        columns = (self.contract and self.contract.columns) or {}
+        feed = self.contract
+        if not feed and against and self.setting.delivers(against, paths):
+            feed = self.setting.feed(against)
+        format = feed.format.under(stated) if feed else stated
+        columns = (feed and feed.columns) or {}
         expected = [one for name, column in columns.items() for one in (name, *column.aliases)]
         files = [(file.name, path) for file, path in zip(found, paths, strict=True)]
         opened = open_files(scrub(text), files, format, expected, self.engine, self.scratch)
