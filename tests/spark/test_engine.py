@@ -54,7 +54,9 @@ def test_frames_are_routed_and_drained_as_on_one_machine(request, way):
             nothing = engine.run("nothing", [])
             met = engine.run("meeting", [receive] * 6, [first, nothing, second], [second])
             frames = [*(frame for pair in met.values for frame in pair), *first.drain()]
-            return first.values, [None if one is None else (one.schema, one.rows()) for one in frames]
+            return first.values, [
+                None if one is None else (one.schema, one.rows()) for one in frames
+            ]
 
     assert exercise(request.getfixturevalue(way)) == exercise("embedded")
 
@@ -160,5 +162,7 @@ def test_executors_without_forebay_are_told_what_to_install(spark, engine, tmp_p
     python.write_text(f'#!/bin/sh\nPYTHONPATH="{tmp_path}:$PYTHONPATH" exec "{real}" "$@"\n')
     python.chmod(0o755)
     monkeypatch.setattr(spark.sparkContext, "pythonExec", str(python))
-    with pytest.raises(UsageError, match=r"^Spark's executors run .* cannot import 'forebay'\. Ins"):
+    with pytest.raises(
+        UsageError, match=r"^Spark's executors run .* cannot import 'forebay'\. Ins"
+    ):
         engine.run("anything", [lambda: Output(1)])

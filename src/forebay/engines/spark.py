@@ -23,7 +23,14 @@ from forebay.engines.memory import cores
 from forebay.engines.spark_parcels import COLUMNS, REPORT, Parcel, unpack
 from forebay.engines.spark_session import explained, master_of, runs_here
 from forebay.engines.spark_staging import Staging
-from forebay.engines.spark_worker import Failure, Report, StageWork, for_executors
+from forebay.engines.spark_worker import (
+    Batches,
+    Failure,
+    PartitionWork,
+    Report,
+    StageWork,
+    for_executors,
+)
 from forebay.errors import ForebayError, SystemFault, UsageError
 from forebay.progress import Progress, silent
 from forebay.stores.store import Blob, Store
@@ -35,7 +42,14 @@ _MOST_TASKS_TO_A_PARTITION = 8
 _DRAINED_AT_ONCE = 16 * 2**20
 _LARGEST_LINEAGE = 12
 _MORE_THAN_ANY_CLUSTER_HAS_CORES = 2**17
-_CALL = ("int(id) as route", "0 as origin", "0 as task", "0 as part", "0L as seal", "X'' as payload")
+_CALL = (
+    "int(id) as route",
+    "0 as origin",
+    "0 as task",
+    "0 as part",
+    "0L as seal",
+    "X'' as payload",
+)
 
 
 class _NoShelf:
@@ -146,6 +160,18 @@ class SparkEngine:
         self._progress(label, len(tasks), len(tasks))
         return stage
 
+    def over_partitions(
+        self, label: str, rows: DataFrame, function: Callable[[Batches], Value]
+    ) -> list[Value]:
+        """The function's value for each partition of a user's rows, in order."""
+        self._progress(label, 0, 1)
+        with explained(f"Spark failed at '{label}'"):
+            reports = _reports(rows.mapInArrow(for_executors(PartitionWork(function)), COLUMNS))
+        values = [report.value for report in reports]
+        _raise_failure(values)
+        self._progress(label, 1, 1)
+        return values
+
     def close(self) -> None:
         # Last first: Spark plans a cached stage again when one that it was made from goes.
         while self._stages:
@@ -179,7 +205,8 @@ class SparkEngine:
     def _cores_through_connect(self) -> int:
         """Connect does not tell, but a range has a partition for each."""
         rows = self.session.range(_MORE_THAN_ANY_CLUSTER_HAS_CORES)
-        return int(rows.selectExpr("count(distinct spark_partition_id())").collect()[0][0])
+        last = rows.selectExpr("spark_partition_id() as place").selectExpr("max(place)")
+        return 1 + int(last.collect()[0][0])
 
 
 def _materialise(
@@ -193,7 +220,11 @@ def _materialise(
         # Spark copies a stage's plan into each that reads it, so plans grow exponentially. The
         # price of cutting one short is that a lost executor now fails the command.
         stage.rows, stage.lineage = rows.localCheckpoint(eager=False), 1
-    found = stage.rows.where(f"route = {REPORT}").collect()
+    return _reports(stage.rows)
+
+
+def _reports(rows: DataFrame) -> list[Report]:
+    found = rows.where(f"route = {REPORT}").collect()
     return [pickle.loads(one.payload) for one in unpack(sorted(Parcel(*row) for row in found))]
 
 

@@ -25,14 +25,15 @@ class Staging:
         if self._store is None or (root and path.is_relative_to(root.absolute())):
             return Blob(LocalStore(path.parent), path.name)
         if path not in self._shared:
-            self._shared[path] = self.new_place()
+            self._shared[path] = self._new_place()
             self._waiting.append((self._shared[path].key, path))
         return self._shared[path]
 
-    def new_place(self) -> Blob:
-        """An unused key. It may also serve as the start of other keys."""
-        self._used = True
-        return Blob(self._store or LocalStore(self._scratch), f"{self._folder}/{uuid.uuid4().hex}")
+    def new_marker(self) -> Blob:
+        """An empty file. A task that can read it may write keys that start with its key."""
+        marker = self._new_place()
+        marker.store.put(marker.key, b"")
+        return marker
 
     def flush(self) -> None:
         """Uploads side by side what `share` has promised."""
@@ -43,3 +44,7 @@ class Staging:
     def close(self) -> None:
         if self._store and self._used:
             self._store.delete([item.key for item in self._store.list(self._folder)])
+
+    def _new_place(self) -> Blob:
+        self._used = True
+        return Blob(self._store or LocalStore(self._scratch), f"{self._folder}/{uuid.uuid4().hex}")

@@ -4,6 +4,7 @@ import os
 import pickle
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import polars as pl
 import pyarrow as pa
-from pyspark import cloudpickle
+from pyspark import TaskContext, cloudpickle
 
 from forebay.definition.secrets import scrub
 from forebay.delivery import Refusal
@@ -90,7 +91,14 @@ class Failure(NamedTuple):
         return SystemFault(scrub(f"A Spark task failed: {error}. Running again may help."))
 
 
-def attempted(task: Callable[..., Result], *arguments: object) -> Result | Failure:
+def _failure(error: Exception) -> Failure:
+    # Other libraries' exceptions may not survive pickling.
+    plain = isinstance(error, ForebayError | Refusal | FileNotFoundError)
+    sent = error if plain else Exception(f"{type(error).__name__}: {error}")
+    return Failure(sent, traceback.format_exc())
+
+
+def _attempted(task: Callable[..., Result], *arguments: object) -> Result | Failure:
     """Tries again after a fault that may pass. Spark does the same when a process dies."""
     pauses = iter(_PAUSES_BETWEEN_TRIES)
     while True:
@@ -98,10 +106,7 @@ def attempted(task: Callable[..., Result], *arguments: object) -> Result | Failu
             return task(*arguments)
         except Exception as error:
             if not isinstance(error, OSError | SystemFault) or not (pause := next(pauses, None)):
-                # Other libraries' exceptions may not survive pickling.
-                plain = isinstance(error, ForebayError | Refusal | FileNotFoundError)
-                sent = error if plain else Exception(f"{type(error).__name__}: {error}")
-                return Failure(sent, traceback.format_exc())
+                return _failure(error)
         time.sleep(pause)
 
 
@@ -134,7 +139,7 @@ class StageWork:
                 continue  # a worker that leaves input unread cannot be used again
             received, arguments = self._arguments(group)
             task = self.tasks[number] if number < len(self.tasks) else _unread
-            output = attempted(task, *arguments)
+            output = _attempted(task, *arguments)
             del arguments
             if isinstance(output, Failure):
                 failed, report = True, Report(output, received)
@@ -154,6 +159,25 @@ class StageWork:
             reunite([pl.read_ipc_stream(one.payload) for one in whole if one.origin in origins])
             for origins in self.origins
         ]
+
+
+@dataclass(frozen=True)
+class PartitionWork:
+    """Calls a function on a partition of a user's own rows, and reports its value."""
+
+    function: Callable[[Batches], object]
+
+    def __call__(self, batches: Batches) -> Batches:
+        context = TaskContext.get()
+        assert context is not None
+        try:
+            value = self.function(batches)
+        except (ForebayError, FileNotFoundError) as error:
+            if isinstance(error, SystemFault):  # only Spark can give the rows a second time
+                raise SystemFault(scrub(str(error))) from None
+            value = _failure(error)
+            deque(batches, maxlen=0)
+        return to_batches(pack(REPORT, context.partitionId(), pickle.dumps(Report(value, 0))))
 
 
 def _unread(*_: object) -> Output[None]:

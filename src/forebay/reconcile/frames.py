@@ -1,6 +1,7 @@
 """A Polars, Arrow or pandas frame as a side. A row's line is its number, from 1."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from forebay.definition.format import Format
+from forebay.engines.embedded import EmbeddedEngine
 from forebay.engines.engine import Engine
 from forebay.errors import UsageError
 from forebay.kernel.compare_columns import Field
@@ -25,28 +27,39 @@ class _FramePiece:
     start: int
 
     def read(self) -> pl.DataFrame:
-        return self.rows.with_columns((pl.int_range(pl.len()) + self.start + 1).alias(LINE))
+        return numbered(self.rows, self.start)
+
+
+def numbered(rows: pl.DataFrame, start: int) -> pl.DataFrame:
+    return rows.with_columns((pl.int_range(pl.len()) + start + 1).alias(LINE))
+
+
+def as_cells(frame: pl.DataFrame) -> pl.DataFrame:
+    return storable(pl.DataFrame([column.alias(str(at)) for at, column in enumerate(frame)]))
+
+
+def fields_of(names: Sequence[str], cells: pl.DataFrame) -> list[Field]:
+    return [
+        Field(name, type_name(dtype), True) for name, dtype in zip(names, cells.dtypes, strict=True)
+    ]
 
 
 def open_frame(data: Any, format: Format, engine: Engine, scratch: Path) -> OpenSide:
     label = f"a {type(data).__module__.partition('.')[0]} {type(data).__name__}"
-    if isinstance(data, pl.LazyFrame):
-        path = scratch / f"{uuid.uuid4().hex}.parquet"
-        data.sink_parquet(path)
-        return open_files(label, [(path.name, path)], format, (), engine, scratch)
-    if not hasattr(data, "__arrow_c_stream__"):
+    if not (isinstance(data, pl.LazyFrame) or hasattr(data, "__arrow_c_stream__")):
         raise UsageError(
             f"Cannot compare {label}: expected a path, a URL, a feed's name or a frame."
         )
-    frame = pl.DataFrame(data)
-    names = frame.columns
-    cells = storable(pl.DataFrame([column.alias(str(at)) for at, column in enumerate(frame)]))
-    fields = [
-        Field(name, type_name(dtype), True) for name, dtype in zip(names, cells.dtypes, strict=True)
-    ]
+    frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data)
+    # Spark would send rows that tasks hold to every executor, with each stage.
+    if isinstance(frame, pl.LazyFrame) or not isinstance(engine, EmbeddedEngine):
+        path = scratch / f"{uuid.uuid4().hex}.parquet"
+        frame.lazy().sink_parquet(path)
+        return open_files(label, [(path.name, path)], format, (), engine, scratch)
+    cells = as_cells(frame)
     size = int(cells.estimated_size()) + _BYTES_OF_A_CELL * cells.width * cells.height
     step = max(1, cells.height * engine.split_size // max(1, size))
     pieces = [
         _FramePiece(cells.slice(start, step), start) for start in range(0, cells.height, step)
     ]
-    return OpenSide(label, fields, pieces, format)
+    return OpenSide(label, fields_of(frame.columns, cells), pieces, format)
