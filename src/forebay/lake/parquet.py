@@ -43,8 +43,7 @@ class TableFiles:
             for name, type_name in self.shape
             if cell(name) in frame.columns and name not in partition and type_name != "null"
         ]
-        buffer = io.BytesIO()
-        pl.DataFrame(columns).write_parquet(buffer, compression="snappy")
+        buffer = _as_parquet(pl.DataFrame(columns))
         folders = [_folder(name, text) for name, text in partition.items()]
         path = "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"])
         self.table.store.put(self.table.blob(path).key, buffer.getbuffer())
@@ -96,6 +95,18 @@ class TableFiles:
         return json.dumps(
             {"numRecords": rows, "minValues": low, "maxValues": high, "nullCount": nulls}
         )
+
+
+def _as_parquet(frame: pl.DataFrame) -> io.BytesIO:
+    buffer = io.BytesIO()
+    if any(dtype.is_nested() for dtype in frame.dtypes):
+        import pyarrow.parquet as pq
+
+        # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
+        pq.write_table(frame.to_arrow(), buffer, compression="snappy", store_schema=False)
+    else:
+        frame.write_parquet(buffer, compression="snappy")
+    return buffer
 
 
 def _repeated(name: str, value: Any, type_name: str, height: int) -> pl.Series:
