@@ -155,6 +155,12 @@ def test_a_notebook_gets_a_table_of_text(site):
     assert "<td>&lt;b&gt;.csv</td><td>loaded</td><td>1</td>" in page
 
 
+def test_verbose_logs_the_steps(shop, cli):
+    said = cli("run --verbose --json")
+    assert re.search(r"DEBUG t: .*: (\d+) of \1", said.err)
+    assert said.json["feeds"][0]["feed"] == "t"
+
+
 def test_an_unexpected_failure_shows_its_traceback_only_on_request(shop, cli, monkeypatch):
     monkeypatch.setattr(forebay.Project, "status", lambda *_: 1 / 0)
     assert cli("status").code == 4

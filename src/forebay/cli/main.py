@@ -1,5 +1,6 @@
 """The `forebay` command."""
 
+import gc
 import io
 import logging
 import os
@@ -77,12 +78,16 @@ def _root(
 
 
 def main() -> None:
+    # Importing the data libraries sets off many collections, and numpy starts threads that spin.
+    gc.set_threshold(20_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     code = execute(sys.argv[1:])
     if code == INTERRUPTED:
         os._exit(code)  # other feeds' threads may be waiting for hours, and a kill loses nothing
+    gc.freeze()  # spares a last, full collection
     sys.exit(code)
 
 

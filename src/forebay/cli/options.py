@@ -49,7 +49,12 @@ Memory = Annotated[
     str | None,
     typer.Option("--memory", metavar="SIZE", help="Memory for rows, such as 2GB."),
 ]
-Engine = Annotated[str, typer.Option("--engine", metavar="NAME", help="embedded or spark.")]
+Engine = Annotated[
+    str,
+    typer.Option(
+        "--engine", metavar="NAME", help="embedded, spark, or a Spark master or sc:// URL."
+    ),
+]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""Progress bars, on a terminal only."""
+"""Progress: bars on a terminal, and log lines with --verbose."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -14,16 +15,25 @@ from forebay.report.terminal import printable
 if TYPE_CHECKING:
     import rich.progress
 
+_log = logging.getLogger("forebay")
+_LINES_TO_A_STEP = 2
 _PATIENCE = 0.3  # seconds; quicker work shows no bar, and does not pay for importing one
 
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+    if _log.isEnabledFor(logging.DEBUG):
+        yield _log_step
+    elif not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield silent
-        return
-    with closing(_Bars()) as bars:
-        yield bars.update
+    else:
+        with closing(_Bars()) as bars:
+            yield bars.update
+
+
+def _log_step(label: str, done: int, total: int) -> None:
+    if done >= total or done % max(1, total // _LINES_TO_A_STEP) == 0:
+        _log.debug("%s: %s of %s", label, done, total)
 
 
 class _Bars:

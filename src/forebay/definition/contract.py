@@ -3,9 +3,9 @@
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from forebay.definition.database import vendor_of
@@ -29,6 +29,8 @@ _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:?\d\d)?)?"
 _OTHER_NAMES = {"text": "string", "varchar": "string", "str": "string", "bigint": "integer"}
 _OTHER_NAMES |= {"long": "integer", "int64": "integer", "int": "integer", "double": "float"}
 _OTHER_NAMES |= {"datetime": "timestamp", "number": "float", "bytes": "binary"}
+
+Length = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def name_key(name: str) -> str:
@@ -55,9 +57,9 @@ class Column(Model):
     """A regular expression that the whole value must match."""
     allowed: Texts | None = None
     """The only values that are allowed."""
-    min_length: NonNegativeInt | None = None
+    min_length: Length | None = None
     """The fewest characters that a value may have."""
-    max_length: NonNegativeInt | None = None
+    max_length: Length | None = None
     """The most characters that a value may have."""
 
     @property

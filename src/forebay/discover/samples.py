@@ -107,6 +107,8 @@ def _best_attempt(key: str, path: Path, given: dict[str, Any], scratch: Path) ->
             sample = Sample(key, path, settings, document, sources=tuple(sources))
             return _Attempt(sample, next(sample.batches(), None))
         except Refusal as refusal:
+            if refusal.reason.code == "no_header":
+                return attempt(settings | {"header": False})
             return _Attempt(
                 Sample(key, path, settings, None, str(refusal)), None, refusal.reason.code
             )

@@ -35,8 +35,6 @@ def _written(column: pl.Series) -> pl.Series:
 
 
 def _defuse(texts: pl.Series) -> pl.Series:
-    formula = texts.str.contains(_FORMULA)
-    if not formula.any():
-        return texts
-    risky = formula & ~texts.str.contains(_NEGATIVE_NUMBER)
-    return ("'" + texts).zip_with(risky, texts).alias(texts.name)
+    formulas = texts.str.contains(_FORMULA).arg_true()
+    risky = formulas.filter(~texts.gather(formulas).str.contains(_NEGATIVE_NUMBER))
+    return texts.clone().scatter(risky, "'" + texts.gather(risky)) if len(risky) else texts
