@@ -35,6 +35,11 @@ def done(result):
     return result
 
 
+def verdicts(site):
+    wanted = ("id", "date", "status", "rows_", "reasons")
+    return [{k: v for k, v in one.items() if k.startswith(wanted)} for one in site.deliveries()]
+
+
 class Twins:
     """Two projects that get the same deliveries and commands. One stays on the embedded engine."""
 
@@ -51,7 +56,7 @@ class Twins:
         expected = done(getattr(self.plain.project, command)("t", *words))
         found = done(getattr(self.tried.project, command)("t", *words, engine=engine, **options))
         assert found.to_json()["feeds"][0].get("keys") == expected.to_json()["feeds"][0].get("keys")
-        assert self.tried.deliveries() == self.plain.deliveries()
+        assert verdicts(self.tried) == verdicts(self.plain)
         assert_frame_equal(read_delta(*self.table), self.plain.table(), check_row_order=False)
         assert_frame_equal(self.tried.project.rejects("t"), self.plain.project.rejects("t"))
 
@@ -123,25 +128,23 @@ def test_a_lake_on_s3_through_spark_connect(connect, minio, tmp_path, monkeypatc
     assert minio.keys(f"{lake}/.work") == []
 
 
-def test_tasks_that_die_after_writing_double_nothing(spark, tmp_path, monkeypatch):
-    """In each stage, the process of the first task dies once, when its work is done."""
+def test_tasks_that_die_or_run_twice_double_nothing(spark, tmp_path, monkeypatch):
+    """A reading and a writing process die with their work done, and every task has a rival."""
     real, deaths = spark_engine.SparkEngine.run, tmp_path / "deaths"
     deaths.mkdir()
 
-    def mortal(task, label):
+    def troubled(task, label):
         def call(*frames):
-            output = task(*frames)
-            if not (deaths / label).exists():
+            task(*frames)
+            if label in ("reading", "writing") and not (deaths / label).exists():
                 (deaths / label).touch()
                 os._exit(1)
-            return output
+            return task(*frames)
 
         return call
 
     def run(engine, label, tasks, *inputs):
-        if label in ("reading", "writing"):
-            tasks = [mortal(tasks[0], label), *tasks[1:]]
-        return real(engine, label, tasks, *inputs)
+        return real(engine, label, [troubled(task, label) for task in tasks], *inputs)
 
     monkeypatch.setattr(spark_engine.SparkEngine, "run", run)
     twins = Twins(tmp_path, HISTORY)

@@ -39,7 +39,7 @@ _VERSIONS = {name: version(name) for name in ("forebay", "polars")}
 
 def for_executors(work: Callable[[Batches], Batches]) -> Callable[[Batches], Batches]:
     """A function for `mapInArrow` that prepares the executor's Python before it loads `work`."""
-    pickled, wanted = cloudpickle.dumps(work), _VERSIONS
+    pickled, wanted = cloudpickle.dumps(work), _VERSIONS  # type: ignore[no-untyped-call]
 
     # Being nested, this travels by value, and so runs even where Forebay is missing.
     def forebay(batches):  # type: ignore[no-untyped-def]

@@ -1,0 +1,88 @@
+"""Spark tables, queries and DataFrames as sides of a comparison."""
+
+import json
+import os
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+import forebay
+from forebay.errors import UsageError
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+ROWS = """
+    select id, cast(id / 4 as decimal(9,2)) as `amount.eur`, date'2026-01-31' as day,
+           timestamp'2026-01-31 12:00:00Z' as at, if(id = 3, null, 'é') as note
+    from range(1, 7, 1, 3)
+"""
+
+
+def target():
+    """Key 1 is missing, 4 has another amount and 7 is extra."""
+    keys = range(2, 8)
+    return pl.DataFrame(
+        {
+            "id": keys,
+            "amount.eur": [Decimal(f"{(key + (key == 4)) / 4:.2f}") for key in keys],
+            "day": date(2026, 1, 31),
+            "at": datetime(2026, 1, 31, 12, tzinfo=UTC),
+            "note": [None if key == 3 else "é" for key in keys],
+        }
+    )
+
+
+def counts(found):
+    names = ("equal", "changed", "only_in_source", "only_in_target", "changed_by_column")
+    return [found[name] for name in names]
+
+
+def test_a_dataframe_against_a_polars_frame_in_any_time_zone(spark):
+    session = spark.newSession()
+    session.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    found = forebay.compare(session.sql(ROWS), target(), key="id").to_json()
+    assert counts(found) == [4, 1, 1, 1, {"amount.eur": 1}]
+
+
+def test_a_query_through_spark_connect_against_a_file_staged_on_s3(connect, minio, site):
+    target().write_csv(site.folder / "target.csv")
+    staging = minio.bucket()
+    words = ["compare", connect, "target.csv", "--key", "id", "--out", "out", "--json"]
+    words += ["--source-query", f"{ROWS} where id < :limit;", "--param", "limit=99"]
+    ran = site.cli(*words, "--staging", staging, env={**os.environ, **minio.env})
+    assert ran.returncode == 1, ran.stderr
+    assert counts(json.loads(ran.stdout)) == [4, 1, 1, 1, {"amount.eur": 1}]
+    assert pl.read_csv(site.folder / "out/only_in_source.csv")["_line", "id"].rows() == [(1, 1)]
+    assert minio.keys(staging) == []
+
+
+def test_a_table_by_name_with_nested_values_against_no_rows(spark):
+    nested = "select array(1) as a, map('k', 1.5) as m, named_struct('x', X'00') as s, null as n"
+    spark.sql(nested).createOrReplaceTempView("nested")
+    found = forebay.compare("spark:nested", spark.table("nested").limit(0)).to_json()
+    assert counts(found) == [0, 0, 1, 0, {}]
+    assert found["target"] == {"rows": 0, "columns": 4, "duplicates": 0, "corrupt": 0}
+
+
+@pytest.mark.parametrize(
+    ("side", "text"),
+    [
+        ({"data": "spark:nosuch"}, "Spark cannot read the source: .*nosuch"),
+        ({"data": "spark:", "query": "drop view kept"}, "Spark cannot read the source: .*SYNTAX"),
+        ({"data": "spark:"}, "give exactly one of"),
+        ({"data": "spark:kept", "table": "kept"}, "give exactly one of"),
+    ],
+)
+def test_a_wrong_side_is_refused_and_changes_nothing(spark, side, text):
+    spark.range(1).createOrReplaceTempView("kept")
+    with pytest.raises(UsageError, match=text):
+        forebay.compare(forebay.Side(**side), target())
+    assert spark.table("kept").columns == ["id"]
+
+
+def test_two_clusters_are_refused():
+    side = forebay.Side("sc://127.0.0.1:1", table="t")
+    with pytest.raises(UsageError, match="different Spark clusters"):
+        forebay.compare(side, target(), engine="local[1]")
