@@ -68,7 +68,7 @@ def test_users_text_stays_text_and_fits_the_screen(site, cli, tab, width, dark):
 
 
 def test_values_can_be_left_out(shop, cli):
-    shop.deliver("c_2026-01-08.csv", "1,Headless,1.10\n2,Graz,2\n")
+    shop.deliver("c_2026-01-08.csv", "id,Headless,due\n2,Graz,2\n")
     shop.run()
     cli("report --out full.html")
     cli("report --no-values")

@@ -53,8 +53,8 @@ def demo(
             *outcome(proof),
             "",
             [
-                f"Open {folder / 'report.html'}, or try the commands above after: ",
-                Span(f"cd {shlex.quote(str(folder))}", "command"),
+                f"Open {folder / 'report.html'}, or carry on: ",
+                Span(f"cd {shlex.quote(str(folder))} && forebay status", "command"),
             ],
         ]
     )
@@ -62,4 +62,4 @@ def demo(
 
 
 def _scene(story: str, command: str) -> list[Line]:
-    return [Span(f"# {story}", "dim"), Span(f"$ forebay {command}", "bold")]
+    return [Span(f"# {story}", "dim"), Span(f"> forebay {command}", "bold")]
