@@ -33,6 +33,11 @@ def test_a_text_file(site):
     assert named(unheaded["structure"]) == [("Prop_0", "String"), ("Prop_1", "String")]
 
 
+def test_a_file_that_starts_with_data_has_numbered_columns(site):
+    found = forebay.inspect(site.deliver("a.csv", "7,Ann\n8,Bo\n")).to_json()
+    assert named(found["structure"]) == [("Prop_0", "String"), ("Prop_1", "String")]
+
+
 def test_parquet_and_its_delta_table(site):
     values = [1, 0.5, Decimal("1.5"), True, date(2024, 1, 1), b"x", "x", [1]]
     frame = pl.DataFrame({f"c{at}": [value] for at, value in enumerate(values)})

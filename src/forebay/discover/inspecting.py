@@ -97,8 +97,6 @@ def _structure(columns: Iterable[tuple[str, str]]) -> Pairs:
 
 
 def _file(location: str, entry: Entry, format: Format) -> Inspection:
-    from forebay.formats.opening import open_document
-
     with tempfile.TemporaryDirectory() as scratch:
         path = locate(location, Path(), Path(scratch))
         with path.open("rb") as file:
@@ -111,12 +109,21 @@ def _file(location: str, entry: Entry, format: Format) -> Inspection:
             md5=base64.b64encode(digest.digest()).decode(),
         )
         try:
-            document = open_document(
-                path, path.name, format, split_size=2**26, scratch=Path(scratch)
-            )
+            return replace(found, structure=_columns_of(path, format, Path(scratch)))
         except Refusal as refusal:
             return replace(found, structure=(), problem=str(refusal))
-    return replace(found, structure=_structure(zip(document.names, document.types, strict=True)))
+
+
+def _columns_of(path: Path, format: Format, scratch: Path) -> Pairs:
+    from forebay.formats.opening import open_document
+
+    try:
+        document = open_document(path, path.name, format, split_size=2**26, scratch=scratch)
+    except Refusal as refusal:
+        if refusal.reason.code != "no_header":
+            raise
+        return _columns_of(path, format.under(Format(header=False)), scratch)
+    return _structure(zip(document.names, document.types, strict=True))
 
 
 def _folder(location: str, address: Address, origin: Origin, parent: str, name: str) -> Inspection:
