@@ -1,5 +1,6 @@
 """Differences of every kind are planted at random, and a plain model gives their lines."""
 
+import os
 import random
 from collections import Counter, defaultdict
 from datetime import date
@@ -95,13 +96,14 @@ def model(source, target, key):
     return found
 
 
+@pytest.mark.parametrize("round", range(int(os.environ.get("FOREBAY_SEEDS", "1"))))
 @pytest.mark.parametrize("key", [["k", "part"], []])
 @pytest.mark.parametrize(
     ("seed", "keys", "memory"),
     [(1, 5000, None), (2, 60, None), (3, 5000, "60KB"), (4, 60, "60KB"), (5, 1, "20KB")],
 )
-def test_exactly_the_planted_differences_are_found(tmp_path, seed, keys, memory, key):
-    source, target = make_sides(random.Random(seed), keys)
+def test_exactly_the_planted_differences_are_found(tmp_path, seed, keys, memory, key, round):
+    source, target = make_sides(random.Random(seed + 10 * round), keys)
     by_line = dict(zip(write_text(source, tmp_path / "source.csv"), source, strict=True))
     pl.DataFrame(target, SCHEMA).write_parquet(tmp_path / "target.parquet", row_group_size=40)
     whole = {line: row for line, row in by_line.items() if row}

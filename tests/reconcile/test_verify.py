@@ -1,6 +1,7 @@
 """`verify` passes every table that Forebay makes, and no other."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -83,8 +84,9 @@ def tamper(rng, rows, own):
     return rows.with_columns(pl.Series(kind, changed, rows[kind].dtype))
 
 
+@pytest.mark.parametrize("seed", range(1, 1 + int(os.environ.get("FOREBAY_SEEDS", "1"))))
 @pytest.mark.parametrize("mode", MODES)
-def test_every_honest_table_passes_and_every_edit_is_caught(site, mode, seed=1):
+def test_every_honest_table_passes_and_every_edit_is_caught(site, mode, seed):
     rng = random.Random(f"{mode} {seed}")
     site.define(source="inbox/{date}.csv", columns=COLUMNS, max_rejects="100%", **MODES[mode])
     for day in [2, 3, 5, 1, 6, 3]:
@@ -163,6 +165,14 @@ def test_a_deleted_row(history):
 def test_a_doubled_row(history):
     write_deltalake(history.lake / "tables/t", history.table().filter(name="Bob"), mode="append")
     assert found(history) == [("doubled", "2026-01-01.csv", {"id": "2"}, None)]
+
+
+def test_a_restored_table(history):
+    history.deliver("2026-01-04.csv", "id,name\n1,Anne\n2,Rob\n3,Cy\n")
+    before = delta(history).version()
+    history.run()
+    delta(history).restore(before)
+    assert found(history) == [("missing", "2026-01-04.csv", {"id": "2"}, None)]
 
 
 def test_a_gap_that_was_papered_over(history):

@@ -52,7 +52,7 @@ def type_rows(cells: pl.DataFrame, reads: Iterable[Read], format: Format) -> pl.
 def _type_column(cells: pl.Series, read: Read, format: Format) -> Iterator[pl.Series]:
     if is_nested(read.type):
         cells = cells.cast(polars_type(read.type))
-    elif cells.dtype.is_nested() or (cells.dtype, read.type) == (pl.Float64, "float32"):
+    elif cells.dtype.is_nested() or (cells.dtype == pl.Float64 and read.type == "float32"):
         cells = spell(cells)
     values, problems = read_values(cells, read.type, format, read.formats)
     texts = None
