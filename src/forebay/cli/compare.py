@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from forebay.reconcile.result import Comparison
     from forebay.reconcile.suite import SuiteResult
 
-_SIDE = "A file, folder, pattern, Delta table, feed or database URL."
+_SIDE = "A file, folder, pattern, Delta table, feed, database URL or spark:TABLE."
 _TONES = {"match": "good", "different": "bad", "error": "warn"}
 
 
@@ -103,6 +103,12 @@ def compare(
     ] = None,
     memory: o.Memory = None,
     engine: o.Engine = "embedded",
+    staging: Annotated[
+        str | None,
+        _option(
+            "--staging", "URL", "With Spark on other machines: a folder that all of them reach."
+        ),
+    ] = None,
     project: o.ProjectPath = o.PROJECT_FILE,
     param: o.Params = None,
     as_json: o.Json = False,
@@ -152,6 +158,7 @@ def compare(
         "all_rows": out is not None,
         "memory": memory,
         "engine": engine,
+        "staging": staging,
     }
     if suite:
         if any(options.values()) or any(side != Side(None) for side in sides):

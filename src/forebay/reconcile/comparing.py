@@ -22,6 +22,8 @@ from forebay.reconcile.planning import Planner
 from forebay.reconcile.result import Comparison
 from forebay.reconcile.running import checking_dates, run_comparison
 from forebay.reconcile.side import SIDES, OpenSide, Side
+from forebay.reconcile.spark_side import engine_for
+from forebay.stores.opening import open_store
 
 Amount = str | float | Decimal
 
@@ -46,6 +48,7 @@ def compare(
     all_rows: bool = True,
     memory: str | int | None = None,
     engine: object = "embedded",
+    staging: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
 ) -> Comparison:
     """Compares every row of two sides. docs/compare.md describes the options.
@@ -74,7 +77,11 @@ def compare(
     given = [one if isinstance(one, Side) else Side(one) for one in (source, target)]
     try:
         declared = setting.contract(os.fspath(contract)) if contract else None
-        with open_engine(engine, memory, progress) as (opened, scratch):
+        shared = open_store(os.fspath(staging), setting.folder) if staging else None
+        with open_engine(engine_for(given, engine), memory, progress, lake=shared) as (
+            opened,
+            scratch,
+        ):
             opener = Opener(setting, opened, scratch, declared)
             sides = [opener.open(given[side], SIDES[side], given[1 - side]) for side in (0, 1)]
             conditions = [[one for one in (where, side.where) if one is not None] for side in given]

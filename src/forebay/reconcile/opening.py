@@ -22,6 +22,7 @@ from forebay.reconcile.files import open_files
 from forebay.reconcile.frames import open_frame
 from forebay.reconcile.options import validated
 from forebay.reconcile.side import OpenSide, Side
+from forebay.reconcile.spark_side import is_spark_side, open_spark
 from forebay.sources.files.listing import Listing
 from forebay.sources.locating import local_files
 from forebay.stores.opening import open_store
@@ -114,6 +115,9 @@ class Opener:
     def open(self, side: Side, word: str, other: Side) -> OpenSide:
         """`word` is "source" or "target"."""
         stated = validated(Format, side.format, f"--{word}-format")
+        if is_spark_side(side):
+            _takes_only(side, word, "in Spark", "table", "query")
+            return open_spark(side, word, stated, self.engine, self.setting.params)
         if not isinstance(side.data, str | os.PathLike):
             _takes_only(side, word, "a frame")
             return open_frame(side.data, stated, self.engine, self.scratch)

@@ -122,7 +122,7 @@ def compare_suite(
 ) -> SuiteResult:
     """Compares each pair of a suite file, and goes on after one that fails.
 
-    `settings` are `compare`'s `project`, `all_rows`, `memory`, `engine` and `progress`.
+    `settings` are `compare`'s `project`, `all_rows`, `memory`, `engine`, `staging` and `progress`.
     """
     path = Path(path)
     root = parse(read_text(path, "the suite"), str(path))
