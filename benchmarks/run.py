@@ -7,7 +7,9 @@ import history
 import loading
 import race
 import sources
+import spark_history
 import workloads
+import years
 from race import JOBS
 
 # The fastest tool at each job, and for history also the other one that comes close.
@@ -42,6 +44,8 @@ BENCHMARKS = {
     "api": loading.api,
     "comparing": loading.comparing,
     "memory": loading.memory,
+    "spark": spark_history.race,
+    "years": years.years,
     "postgres": sources.postgres,
     "tables": sources.tables,
     "idle-bucket": sources.idle_bucket,

@@ -247,6 +247,24 @@ def test_nothing_to_load(site):
     assert not (site.folder / "forebay.yaml").exists()
 
 
+def test_a_bucket(site, minio, monkeypatch):
+    settings = minio.connection
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", settings["access_key_id"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", settings["secret_access_key"])
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", minio.endpoint)
+    url = f"{minio.bucket()}/in"
+    for day in (1, 2):
+        minio.put(f"{url}/t_2026-01-0{day}.csv", f"id,name\n{day},x\n")
+    feeds, _ = init(site, source=url)
+    assert feeds["t"].source.path == f"{url}/t_{{date}}.csv"
+    assert site.run().exit_code == 0
+    assert site.rows("id") == [(1,), (2,)]
+    assert len(forebay.inspect(url).to_json()["childItems"]) == 2
+    assert forebay.inspect(f"{url}/t_2026-01-01.csv").to_json()["columnCount"] == 2
+    assert forebay.inspect(f"{url}/none.csv").to_json()["exists"] is False
+
+
 def test_a_whole_database(site, database, monkeypatch):
     monkeypatch.setenv("FOREBAY_PASSWORD", PASSWORD)
     database.sql(

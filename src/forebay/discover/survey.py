@@ -8,6 +8,7 @@ import polars as pl
 
 from forebay.definition.contract import name_key
 from forebay.definition.feed import DATE, DELIVERY, LINE
+from forebay.definition.format import Format
 from forebay.delivery import Refusal
 from forebay.discover.evidence import Evidence
 from forebay.discover.grouping import Group
@@ -19,6 +20,7 @@ from forebay.discover.samples import Sample, letters
 from forebay.formats.document import Document
 from forebay.formats.heading import made_up_name
 
+_HELD_BYTES = 2**22
 _AFFECTED_BYTES = {"encoding": rb"[\x00\x80-\xff]", "escape": rb"\\"}
 _SETTING_CHOICES = {
     ("encoding", "windows-1252"): "The text is not UTF-8. It is read as windows-1252: if letters "
@@ -41,6 +43,8 @@ class Survey:
         self._choices: list[str] = []
         self._problems = {one.key: one.problem for one in group.samples if one.problem}
         self._rows = 0
+        self._held: dict[tuple[str, str | None, pl.DataType, Format], list[pl.Series]] = {}
+        self._held_bytes = 0
 
     def propose(self, name: str, source: str, on_file: Callable[[], None]) -> ProposedFeed:
         headers = [set(self._names(one.document)) for one in self._samples if one.document]
@@ -49,6 +53,7 @@ class Survey:
         for sample in self._samples:
             self._read(sample, search)
             on_file()
+        self._weigh()
         marks = self._marks()
         keys = {"source": source, **self._dialects(marks), "columns": self._columns(marks)}
         if self._group.elsewhere:
@@ -78,7 +83,7 @@ class Survey:
                 for (name, cells), kind in zip(columns.items(), document.types, strict=True):
                     stated = kind if document.typed or cells.dtype != pl.String else None
                     if name in self._evidence:
-                        self._evidence[name].see(cells, stated, document.format)
+                        self._hold(name, cells, stated, document.format)
                 search.see(columns)
                 self._rows += len(rows.frame)
                 last_good = rows.frame["line"][-1] if len(rows.frame) else last_good
@@ -100,6 +105,18 @@ class Survey:
                 f"It has {counted(broken, 'bad row')}. Line {first['line']}: "
                 f"{first['reason'].rstrip('.')}. {advice}."
             )
+
+    def _hold(self, name: str, cells: pl.Series, stated: str | None, format: Format) -> None:
+        """Small files are weighed together, since each weighing has a fixed cost."""
+        self._held.setdefault((name, stated, cells.dtype, format), []).append(cells)
+        self._held_bytes += int(cells.estimated_size())
+        if self._held_bytes > _HELD_BYTES:
+            self._weigh()
+
+    def _weigh(self) -> None:
+        for (name, stated, _, format), cells in self._held.items():
+            self._evidence[name].see(pl.concat(cells, rechunk=True), stated, format)
+        self._held, self._held_bytes = {}, 0
 
     def _marks(self) -> Marks:
         """The marks under which the most columns are numbers, unless that leaves a doubt."""
