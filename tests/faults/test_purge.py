@@ -55,7 +55,7 @@ def test_purge_erases_every_value(site, tmp_path, mode, partition_by):
 
 def test_a_header_that_was_data_leaves_the_ledger(site):
     define(site, "append")
-    site.deliver(name_of(1), f"99,{SECRET},{NUMBER}\n1,a,1\n")
+    site.deliver(name_of(1), f"id,{SECRET},amount\n1,a,1\n")
     for number in range(2, 28):  # enough entries for a checkpoint
         site.deliver(name_of(number), "")
         succeeded(site.run(), 1)

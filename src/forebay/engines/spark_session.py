@@ -110,13 +110,14 @@ def _start(master: str | None) -> SparkSession:
 
 @cache
 def _connect(url: str) -> SparkSession:
-    """Not through the builder, which would switch the whole process to Connect."""
+    """Not through the usual builder, which would switch the whole process to Connect."""
     with needs_extra("spark"):
         import grpc  # noqa: F401
         from pyspark.sql.connect.client.retries import DefaultPolicy
         from pyspark.sql.connect.session import SparkSession as ConnectSession
 
-    session = ConnectSession(url)
+    # The client needs an active session to take a checkpoint, and this makes one.
+    session = ConnectSession.builder.remote(url).create()
     # The client's own patience would hide a mistyped address for ten minutes.
     patient = session.client.get_retry_policies()
     session.client.set_retry_policies([DefaultPolicy(max_retries=_TRIES_TO_CONNECT)])

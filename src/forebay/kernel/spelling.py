@@ -9,9 +9,14 @@ _TICKS_TO_A_DAY = {"ms": 86_400_000, "us": 86_400_000_000}
 
 def spell(values: pl.Series) -> pl.Series:
     """Any column as text that tells its values apart. Null stays null."""
+    # Polars would take a name such as ^x$ for a pattern.
+    return _spell(values.alias("value")).alias(values.name)
+
+
+def _spell(values: pl.Series) -> pl.Series:
     dtype = values.dtype
     if dtype == pl.Binary:
-        return ("0x" + values.bin.encode("hex")).alias(values.name)
+        return "0x" + values.bin.encode("hex")
     if dtype.is_nested():
         return _as_json(values)
     if isinstance(dtype, pl.Date | pl.Datetime):
@@ -32,10 +37,10 @@ def _spell_times(values: pl.Series) -> pl.Series:
 
 
 def _as_json(values: pl.Series) -> pl.Series:
-    plain = values.to_frame("value").select(_for_json(pl.col("value"), values.dtype).alias("v"))
+    plain = values.to_frame().select(_for_json(pl.col("value"), values.dtype).alias("v"))
     wrapped = plain.to_struct().struct.json_encode()
     text = wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
-    return text.zip_with(values.is_not_null(), text.clear(1)).alias(values.name)
+    return text.zip_with(values.is_not_null(), text.clear(1))
 
 
 def _for_json(value: pl.Expr, dtype: object) -> pl.Expr:

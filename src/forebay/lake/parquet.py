@@ -46,7 +46,7 @@ class TableFiles:
         buffer = _as_parquet(pl.DataFrame(columns))
         folders = [_folder(name, text) for name, text in partition.items()]
         path = "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"])
-        self.table.store.put(self.table.blob(path).key, buffer.getbuffer())
+        self.table.put(path, buffer.getbuffer())
         return NewFile(path, buffer.tell(), frame.height, partition, self._statistics(columns))
 
     def read(

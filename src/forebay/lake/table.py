@@ -129,8 +129,8 @@ class Table:
         return Blob(self.store, f"{self.folder}/{path}")
 
     def put(self, path: str, data: bytes | memoryview) -> None:
-        self.store.put(self.blob(path).key, data)
         self.unnamed.add(self.blob(path).key)
+        self.store.put(self.blob(path).key, data)
 
     @property
     def log_folder(self) -> str:

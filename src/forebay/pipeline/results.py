@@ -50,7 +50,7 @@ class FeedResult:
 
     def _repr_html_(self) -> str:
         """How a notebook shows it: the newest deliveries, and before all those in quarantine."""
-        shown = sorted(self.deliveries[::-1], key=lambda one: one.status != "quarantined")
+        shown = sorted(self.deliveries, key=lambda one: one.status == "quarantined")[::-1]
         rows = [_row("th", [*_COLUMNS, "reasons"])] if shown else []
         for one in shown[:_NOTEBOOK_ROWS]:
             fields = one.to_json()

@@ -34,10 +34,13 @@ _NAMES_IN_A_MESSAGE = 5
 
 def run(job: Job, request: Request) -> FeedResult:
     arrived = False
+    missed: NothingArrived | None = None
 
     def attempt(ledger: Ledger, number: int) -> FeedResult:
-        nonlocal arrived
+        nonlocal arrived, missed
         standing, prompts, doubted = _prepare(job, ledger)
+        if missed and not arrived:
+            return _failed(_advance(job, ledger, standing, "run", prompts, doubted), missed)
         # The run that got there first may have taken the very files that this one waited for.
         asked = replace(request, waits=False) if number else request
         try:
@@ -45,6 +48,7 @@ def run(job: Job, request: Request) -> FeedResult:
                 job, ledger.state, asked, meanwhile=lambda: importlib.import_module(_LOADING)
             )
         except NothingArrived as error:
+            missed = error
             result = _advance(job, ledger, standing, "run", prompts, doubted)
             return result if arrived else _failed(result, error)
         arrived = True
