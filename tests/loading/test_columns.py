@@ -136,21 +136,39 @@ def test_the_digest_follows_its_documented_recipe_and_never_changes(site):
     site.define(
         source=CSV,
         **HISTORY,
-        columns={"id": "integer", " Name": "string", "x": "float", "none": "date"},
+        columns={
+            "id": "integer",
+            " Name": "string",
+            **dict.fromkeys("xyz", "float"),
+            "none": "date",
+        }
+        | {"d": "decimal(9,2)", "day": "date", "at": "timestamp", "flag": "boolean"},
     )
-    day(site, 1, "id,name,x,none\n7,Ada,1.5,\n")
+    row = "7,Ada,1.5,-3.0,-NaN,,-1.25,1969-12-31,1970-01-01T00:00:01,no"
+    day(site, 1, f"id,name,x,y,z,none,d,day,at,flag\n{row}\n")
 
-    def cell(name, data):
-        seed = int.from_bytes(hashlib.sha256(f":{name}".encode()).digest()[:8], "big")
-        return (
-            pl.DataFrame({"data": [data]}).select(plh.col("data").nchash.xxh3_128(seed=seed)).item()
-        )
+    def constant(role, name):
+        return int.from_bytes(hashlib.sha256(f"{role}:{name}".encode()).digest()[:16], "big") | 1
 
-    seven, one_and_a_half = bytes.fromhex("0d010b010700"), bytes.fromhex("0d01043ff8000000000000")
-    expected = cell("id", seven), cell("name", b"Ada") ^ cell("x", one_and_a_half)
-    assert site.rows("_key_hash", "_non_key_hash") == [
-        tuple(one.to_bytes(16, "little") for one in expected)
-    ]
+    def number(name, **terms):
+        return constant("present", name) + sum(constant(r, name) * n for r, n in terms.items())
+
+    def stored(*hashes):
+        total = sum(hashes) % 2**128
+        return (total ^ (total >> 64)).to_bytes(16, "little")
+
+    text = plh.col("data").nchash.xxh3_128(seed=constant("seed", "name") >> 64)
+    others = stored(
+        pl.DataFrame({"data": [b"Ada"]}).select(text).item(),
+        number("x", float=0x3FF8000000000000),
+        number("y", whole=-3),
+        number("z", float=0x7FF8000000000000),
+        number("d", whole=-2, fraction=75 * 10**36),
+        number("day", date=-1),
+        number("at", timestamp=1_000_000),
+        number("flag", boolean=0),
+    )
+    assert site.rows("_key_hash", "_non_key_hash") == [(stored(number("id", whole=7)), others)]
 
 
 def test_values_that_only_swap_columns_or_turn_null_are_changes(site):

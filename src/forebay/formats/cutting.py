@@ -8,8 +8,9 @@ import pyarrow as pa
 from pyarrow import csv
 
 from forebay.delivery import Refusal
+from forebay.formats.cells import CELLS
 from forebay.formats.dialect import Dialect, dialect_of
-from forebay.formats.lines import line_offsets, texts_between, without_line_end
+from forebay.formats.lines import has_bare_returns, line_offsets, texts_between, without_line_end
 from forebay.formats.quoting import Survey, literal, survey_quotes
 
 _BLOCK = 2**20
@@ -32,7 +33,11 @@ def cut_cells(
     if survey.continued is not None:
         starts = _without(starts, survey.continued)
     if record_type is None and _suits_arrow(survey, dialect, width, lines):
-        rows, miscounted = _cut_with_arrow(survey, starts, dialect, width)
+        rows, miscounted = _cut_regular(survey, starts, dialect, width) or _cut_with_arrow(
+            survey, starts, dialect, width
+        )
+        if dialect.padded:
+            rows = rows.with_columns(CELLS.str.strip_chars_start(" ").replace("", None))
     else:
         rows, miscounted = _cut_with_patterns(survey.data, starts, dialect, width, record_type)
     broken = pl.DataFrame(survey.spoilt, _SPOILT, orient="row")
@@ -54,6 +59,30 @@ def _suits_arrow(survey: Survey, dialect: Dialect, width: int, lines: int) -> bo
     )
 
 
+def _cut_regular(
+    survey: Survey, starts: pl.Series, dialect: Dialect, width: int
+) -> tuple[pl.DataFrame, pl.DataFrame] | None:
+    """Polars' parser is faster still, but pads a short row in silence.
+
+    It does refuse a long one, so the right number of separators proves every row right.
+    """
+    data = survey.data
+    if width == 1 or survey.separators != len(starts) * (width - 1) or has_bare_returns(data):
+        return None
+    try:
+        rows = pl.read_csv(
+            data,
+            has_header=False,
+            separator=dialect.separator,
+            quote_char=dialect.quote or None,
+            schema={str(position): pl.String for position in range(width)},
+            null_values=[""] if survey.doubled else None,
+        )
+    except (pl.exceptions.PolarsError, OSError):  # the latter if it takes "x^" for zlib's mark
+        return None
+    return rows.insert_column(0, starts), _MISCOUNTED.to_frame()
+
+
 def _cut_with_arrow(
     survey: Survey, starts: pl.Series, dialect: Dialect, width: int
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -71,8 +100,6 @@ def _cut_with_arrow(
         miscounted = miscounted.with_columns(starts.gather(numbers))
         starts = _without(starts, numbers)
     rows = pl.DataFrame(pl.from_arrow(table, rechunk=False))
-    if dialect.padded:
-        rows = rows.select(pl.all().str.strip_chars_start(" ").replace("", None))
     return rows.insert_column(0, starts), miscounted
 
 

@@ -13,7 +13,7 @@ from forebay.formats.document import Bytes, Document, Opening, Rows, Split
 from forebay.formats.heading import TOTALS_ROW, Heading, is_totals_row
 from forebay.formats.limits import LONGEST_ROW
 from forebay.formats.sniffing import Shape, sniff
-from forebay.formats.text import Place, Span, Text, join_spans, place_rows
+from forebay.formats.text import Place, Span, Text, joined_blocks, place_rows
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,12 @@ class DelimitedReader:
 
     def read(self, parts: Sequence[tuple[Span, Bytes]]) -> Rows:
         spans, heading = [span for span, _ in parts], self.heading
-        lines = sum(span.rows for span in spans)
-        frame, broken = cut_cells(
-            join_spans(parts), lines, self.dialect, heading.width, self.format.record_type
-        )
+        blocks, before = [], 0
+        for data, lines in joined_blocks(parts):
+            cut = cut_cells(data, lines, self.dialect, heading.width, self.format.record_type)
+            blocks.append([one.replace_column(0, one["line"] + before) for one in cut])
+            before += lines
+        frame, broken = (pl.concat(frames) for frames in zip(*blocks, strict=True))
         if len(heading.positions) < heading.width:
             frame, stray = keep_named(frame, heading.positions, self.dialect.separator)
             broken = pl.concat([broken, stray])

@@ -24,6 +24,11 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n")
 
 
+def has_bare_returns(data: bytes) -> bool:
+    """Whether a CR ends a line by itself."""
+    return b"\r" in data and count_lines(data) > (byte_series(data) == _LF).sum()
+
+
 def line_ends(data: bytes) -> pl.Series:
     """The position of each line's last byte."""
     return _ends(data).arg_true()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from forebay.formats import masks
 from forebay.formats.dialect import Dialect
 from forebay.formats.lines import (
     byte_series,
@@ -36,13 +37,18 @@ class Survey:
     """Each spoilt line, with its text and the reason."""
     spaced: bool = False
     """Whether spaces may follow a closing quote."""
+    separators: int | None = None
+    """How many lie outside quotes. None unless every quote opens, closes or doubles one."""
+    doubled: bool = False
+    """Whether two quotes stand side by side, as in an empty field."""
 
 
 def survey_quotes(data: bytes, dialect: Dialect) -> Survey:
     """The dialect's separator must be one byte."""
     if not (dialect.escape and dialect.escape.encode() in data):
         if not (dialect.quote and dialect.quote.encode() in data):
-            return Survey(data)
+            separators = (byte_series(data) == ord(dialect.separator)).sum()
+            return Survey(data, separators=int(separators))
         if not dialect.padded and (survey := _survey_pairs(data, dialect)):
             return survey
     return _survey_lines(data, dialect)
@@ -51,18 +57,26 @@ def survey_quotes(data: bytes, dialect: Dialect) -> Survey:
 def _survey_pairs(data: bytes, dialect: Dialect) -> Survey | None:
     """Proves from their neighbours alone that the quotes pair up as they should, if they do."""
     numbers = byte_series(data)
-    quotes = (numbers == ord(dialect.quote)).arg_true()
-    if len(quotes) % 2:
+    quotes, separators, breaks = (
+        masks.packed(numbers == ord(mark)) for mark in (dialect.quote, dialect.separator, "\n")
+    )
+    if b"\r" in data:
+        breaks = breaks | masks.packed(numbers == ord("\r"))
+    inside, fitting = masks.odd_so_far(quotes), quotes | separators | breaks
+    opening = quotes & inside
+    past_closing = masks.after(quotes ^ opening)
+    misplaced = (opening & ~masks.after(fitting, first=True)) | (past_closing & ~fitting)
+    if misplaced.max() or masks.count(quotes) % 2:
         return None
-    # Before the block's first byte comes index -1: its last byte, which is a line end.
-    before = numbers.gather(quotes.gather_every(2).cast(pl.Int64) - 1)
-    after = numbers.gather(quotes.gather_every(2, 1) + 1)
-    neighbours = pl.concat([before, after])
-    fitting = (neighbours == ord(dialect.separator)) | (neighbours == ord(dialect.quote))
-    if not (fitting | (neighbours == ord("\n")) | (neighbours == ord("\r"))).all():
-        return None
-    inside = quotes.search_sorted(line_ends(data)) % 2 == 1
-    return Survey(data, inside.arg_true().cast(pl.Int64) + 1 if inside.any() else None)
+    continued = None
+    if (breaks & inside).max():
+        continued = masks.unpacked(inside).gather(line_ends(data)).arg_true().cast(pl.Int64) + 1
+    return Survey(
+        data,
+        continued,
+        separators=masks.count(separators & ~inside),
+        doubled=bool((masks.after(quotes) & quotes).max()),
+    )
 
 
 def _survey_lines(data: bytes, dialect: Dialect) -> Survey:

@@ -16,7 +16,7 @@ from forebay.formats.limits import LONGEST_ROW, row_too_long
 from forebay.formats.lines import LINE_END, count_lines, whole_lines
 
 _HEAD = 2**16
-_BLOCK = 2**21
+_BLOCK = 2**23
 _EMPTY_ROW_BYTES = b" \t\r\n\x1a,;|"
 
 
@@ -34,6 +34,8 @@ class Span:
     line: int
     rows: int
     """How many physical lines it has."""
+    blocks: tuple["Span", ...] = ()
+    """The shorter spans that a long one is made of."""
 
     @property
     def size(self) -> int:
@@ -101,7 +103,8 @@ class Text:
         for span, _ in self.blocks(at, stop, size // -(-size // _BLOCK), whole):
             if spans and spans[-1].size + span.size <= size:
                 last = spans.pop()
-                span = Span(last.start, span.stop, last.line, last.rows + span.rows)
+                blocks = (*(last.blocks or [last]), span)
+                span = Span(last.start, span.stop, last.line, last.rows + span.rows, blocks)
             spans.append(span)
         return spans
 
@@ -146,14 +149,27 @@ class Text:
         return stop, trailer.decode(errors="replace")
 
 
+def joined_blocks(parts: Sequence[tuple[Span, Bytes]]) -> Iterator[tuple[bytes, int]]:
+    """The spans' text in blocks, each with its number of lines.
+
+    Many small files then cost one parse, and a long span's bytes stay in the processor's cache.
+    """
+    pieces: list[bytes] = []
+    size = lines = 0
+    for whole, content in parts:
+        for span in whole.blocks or [whole]:
+            if pieces and size + span.size > _BLOCK:
+                yield b"".join(pieces), lines
+                pieces, size, lines = [], 0, 0
+            pieces.append(content.read(span.start, span.stop))
+            if not pieces[-1].endswith(b"\n"):
+                pieces.append(b"\n")
+            size, lines = size + span.size, lines + span.rows
+    yield b"".join(pieces), lines
+
+
 def join_spans(parts: Sequence[tuple[Span, Bytes]]) -> bytes:
-    """The spans' text as one block, so that many small files cost one parse."""
-    pieces = []
-    for span, content in parts:
-        pieces.append(content.read(span.start, span.stop))
-        if not pieces[-1].endswith(b"\n"):
-            pieces.append(b"\n")
-    return b"".join(pieces)
+    return b"".join(data for data, _ in joined_blocks(parts))
 
 
 def place_rows(frame: pl.DataFrame, spans: Sequence[Span]) -> pl.DataFrame:

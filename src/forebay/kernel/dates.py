@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
 
 from forebay.definition.dateformats import DateFormat, date_format
 from forebay.definition.format import Format
@@ -47,10 +48,13 @@ _SPELLINGS = [
     )
 ]
 _NO_SUCH_DATE = "there is no such date or time"
+_WORTH_IMPORTING_ARROWS_CASTS = 8192
 
 
 def read_dates(cells: pl.Series, type_name: str, format: Format, formats: Sequence[str]) -> Reading:
     cheap = formats or _likely_formats(cells, type_name)
+    if cheap and not formats and (times := _all_iso(cells, cheap[0])) is not None:
+        return settle(times, type_name, format)
     usual = cells
     if cheap and not formats and cheap[0].endswith("%z"):
         # At the calendar's ends, the year to judge is the one before the offset is applied.
@@ -75,6 +79,23 @@ def _likely_formats(cells: pl.Series, type_name: str) -> list[str]:
     if not seconds:
         return [start + end]
     return [start + {4: ".%3f", 7: ".%6f"}.get(len(fraction), "") + end, f"{start}%.f{end}"]
+
+
+def _all_iso(cells: pl.Series, likely: str) -> pl.Series | None:
+    """Arrow is strict by itself and three times as fast, but reads every cell or none."""
+    if len(cells) < _WORTH_IMPORTING_ARROWS_CASTS or likely.endswith("%z"):
+        return None
+    target = pa.timestamp("us") if "%H" in likely else pa.date32()
+    if likely.endswith("%Z"):
+        target = pa.timestamp("us", "UTC")
+        if not cells.str.ends_with("Z").all():
+            return None
+    if "%H" in likely and (cells.str.len_bytes() < len("2026-01-31T09:30")).any():
+        return None  # Arrow would take an hour with no minutes
+    try:
+        return pl.Series(cells.to_arrow().cast(target))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _read_formats(

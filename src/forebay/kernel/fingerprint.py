@@ -7,19 +7,22 @@ import polars as pl
 import polars_hash as plh
 import pyarrow as pa
 
+from forebay.definition.types import MOST_DIGITS
+
 _VALUE = "value"
-_WHOLE = pl.Decimal(38, 0)
+_NAN_BITS = 0x7FF8000000000000
 
 
 def digest(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
-    """The XOR of one hash for each cell that is not null, seeded by its column's name."""
-    total = pl.Series([0], dtype=pl.UInt128).new_from_index(0, frame.height)
+    """Adds up one hash for each cell that is not null. All arithmetic here wraps at 2^128."""
+    total = _wide(0).new_from_index(0, frame.height)
     for name in columns:
         values = frame[name]
         if values.null_count() < len(values):
-            seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "big")
-            total = total ^ _hash_cells(values, seed)
-    return total
+            hashes = _hash_cells(values.alias(_VALUE), name)
+            total = total + (hashes.fill_null(0) if hashes.has_nulls() else hashes)
+    # Without this, changes to numbers could cancel out in a sum over rows.
+    return total ^ (total // _wide(2**64))
 
 
 def to_bytes(digests: pl.Series) -> pl.Series:
@@ -35,15 +38,42 @@ def from_bytes(stored: pl.Series) -> pl.Series:
     return stored.bin.reinterpret(dtype=pl.UInt128, endianness="little")
 
 
-def _hash_cells(values: pl.Series, seed: int) -> pl.Series:
-    """A number hashes alike in every type that can hold it."""
-    if values.dtype.is_integer():
-        values = values.cast(_WHOLE)
-    encoded = plh.col(_VALUE) if values.dtype == pl.String else plh.hash_rows(_VALUE)
-    hashed = pl.when(pl.col(_VALUE).is_not_null()).then(encoded.nchash.xxh3_128(seed=seed))
-    hashes = values.to_frame(_VALUE).select(hashed.otherwise(pl.lit(0, pl.UInt128))).to_series()
-    if values.dtype.is_float():
-        whole = ((values == values.floor()) & (values.abs() <= 2**53)).arg_true()
-        if len(whole):
-            hashes.scatter(whole, _hash_cells(values.gather(whole).cast(pl.Int64), seed))
-    return hashes
+def _hash_cells(values: pl.Series, name: str) -> pl.Series:
+    """Multiplying is five times as fast as hashing, and a number is alike in every type."""
+    dtype = values.dtype
+
+    def constant(role: str) -> int:
+        return int.from_bytes(hashlib.sha256(f"{role}{name}".encode()).digest()[:16], "big") | 1
+
+    def times(role: str, numbers: pl.Series) -> pl.Series:
+        return numbers.cast(pl.UInt128, wrap_numerical=True) * _wide(constant(role))
+
+    if dtype.is_integer():
+        terms = times("whole", values)
+    elif isinstance(dtype, pl.Decimal):
+        units, unit = values.to_physical(), pl.Series([10**dtype.scale], dtype=pl.Int128)
+        whole = units // unit
+        fraction = (units - whole * unit).cast(pl.UInt128) * _wide(
+            10 ** (MOST_DIGITS - dtype.scale)
+        )
+        terms = times("whole", whole) + times("fraction", fraction)
+    elif dtype.is_float():
+        floats = values.cast(pl.Float64)
+        is_whole = (floats == floats.floor()) & (floats.abs() <= 2**53)
+        bits = floats.reinterpret(dtype=pl.UInt64).set(floats.is_nan().fill_null(False), _NAN_BITS)
+        terms = times("float", bits)
+        if is_whole.any():
+            terms = times("whole", floats.cast(pl.Int64, strict=False)).zip_with(is_whole, terms)
+    elif dtype in (pl.Boolean, pl.Date, pl.Datetime):
+        role = {pl.Boolean: "boolean", pl.Date: "date"}.get(dtype.base_type(), "timestamp")
+        terms = times(role, values.to_physical().cast(pl.Int64))
+    else:
+        encoded = plh.col(_VALUE) if dtype == pl.String else plh.hash_rows(_VALUE)
+        hashes = encoded.nchash.xxh3_128(seed=constant("seed") >> 64)
+        present = pl.when(pl.col(_VALUE).is_not_null()).then(hashes)
+        return values.to_frame().select(present if values.has_nulls() else hashes).to_series()
+    return terms + _wide(constant("present"))
+
+
+def _wide(number: int) -> pl.Series:
+    return pl.Series([number], dtype=pl.UInt128)

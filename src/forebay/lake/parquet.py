@@ -1,6 +1,5 @@
 """Reading and writing the table's Parquet files."""
 
-import io
 import json
 import uuid
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from forebay.delivery import Shape
 from forebay.kernel.columns import cell, widen
 from forebay.kernel.dtypes import polars_type
 from forebay.lake.commit import NewFile
+from forebay.lake.encoding import as_parquet
 from forebay.lake.table import Table, TableFile
 
 _COLUMNS_WITH_STATISTICS = 32
@@ -43,11 +43,12 @@ class TableFiles:
             for name, type_name in self.shape
             if cell(name) in frame.columns and name not in partition and type_name != "null"
         ]
-        buffer = _as_parquet(pl.DataFrame(columns))
+        searched = {one.name for one in columns if cell(one.name) in map(cell, self.searched)}
+        data = as_parquet(pl.DataFrame(columns), searched)
         folders = [_folder(name, text) for name, text in partition.items()]
-        path = "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"])
-        self.table.put(path, buffer.getbuffer())
-        return NewFile(path, buffer.tell(), frame.height, partition, self._statistics(columns))
+        path = "/".join([*folders, f"part-{uuid.uuid4().hex}.parquet"])
+        self.table.put(path, data)
+        return NewFile(path, len(data), frame.height, partition, _statistics(columns, searched))
 
     def read(
         self, file: TableFile, size: int, names: Sequence[str] | None = None
@@ -78,35 +79,21 @@ class TableFiles:
         """Roughly the bytes of a file's rows as text."""
         return max(2 * file.size, 4 * len(self.shape) * (file.rows or 0))
 
-    def _statistics(self, columns: list[pl.Series]) -> str:
-        low, high, nulls = {}, {}, {}
-        searched = set(map(cell, self.searched))
-        for place, column in enumerate(columns):
-            wanted = cell(column.name) in searched
-            if column.dtype.is_nested() or not (wanted or place < _COLUMNS_WITH_STATISTICS):
-                continue
-            nulls[column.name] = column.null_count()
-            # Readers differ on NaN and parse decimals as floats, so those get no bounds.
-            exact = column.dtype.is_integer() or column.dtype.is_temporal()
-            cheap = exact or (wanted and column.dtype in (pl.String, pl.Boolean))
-            if cheap and (bounds := _bounds(column.min(), column.max())):
-                low[column.name], high[column.name] = bounds
-        rows = len(columns[0])
-        return json.dumps(
-            {"numRecords": rows, "minValues": low, "maxValues": high, "nullCount": nulls}
-        )
 
-
-def _as_parquet(frame: pl.DataFrame) -> io.BytesIO:
-    buffer = io.BytesIO()
-    if any(dtype.is_nested() for dtype in frame.dtypes):
-        import pyarrow.parquet as pq
-
-        # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
-        pq.write_table(frame.to_arrow(), buffer, compression="snappy", store_schema=False)
-    else:
-        frame.write_parquet(buffer, compression="snappy")
-    return buffer
+def _statistics(columns: list[pl.Series], searched: set[str]) -> str:
+    low, high, nulls = {}, {}, {}
+    for place, column in enumerate(columns):
+        wanted = column.name in searched
+        if column.dtype.is_nested() or not (wanted or place < _COLUMNS_WITH_STATISTICS):
+            continue
+        nulls[column.name] = column.null_count()
+        # Readers differ on NaN and parse decimals as floats, so those get no bounds.
+        exact = column.dtype.is_integer() or column.dtype.is_temporal()
+        cheap = exact or (wanted and column.dtype in (pl.String, pl.Boolean))
+        if cheap and (bounds := _bounds(column.min(), column.max())):
+            low[column.name], high[column.name] = bounds
+    rows = len(columns[0])
+    return json.dumps({"numRecords": rows, "minValues": low, "maxValues": high, "nullCount": nulls})
 
 
 def _repeated(name: str, value: Any, type_name: str, height: int) -> pl.Series:

@@ -1,0 +1,38 @@
+"""Masks over a block's bytes, 64 to a word, so that one operation looks at 64 of them."""
+
+import polars as pl
+import pyarrow as pa
+
+_TOP = 2**63
+
+
+def packed(flags: pl.Series) -> pl.Series:
+    """The first flag is the first word's lowest bit."""
+    words = -(-len(flags) // 64)
+    bits = flags.rechunk().to_arrow().buffers()[1].to_pybytes()
+    whole = int.from_bytes(bits[8 * words - 8 :], "little") % 2 ** (len(flags) - 64 * words + 64)
+    data = b"".join([memoryview(bits)[: 8 * words - 8], whole.to_bytes(8, "little")])
+    return pl.Series(pa.Array.from_buffers(pa.uint64(), words, [None, pa.py_buffer(data)]))
+
+
+def unpacked(mask: pl.Series) -> pl.Series:
+    data = mask.rechunk().to_arrow().buffers()[1]
+    return pl.Series(pa.Array.from_buffers(pa.bool_(), 64 * len(mask), [None, data]))
+
+
+def count(mask: pl.Series) -> int:
+    return int(unpacked(mask).sum())
+
+
+def after(mask: pl.Series, first: bool = False) -> pl.Series:
+    """The bytes that follow a marked one, and the block's `first` if asked."""
+    return mask * 2 + mask.shift(1, fill_value=_TOP * first) // _TOP
+
+
+def odd_so_far(mask: pl.Series) -> pl.Series:
+    """The bytes up to which, themselves included, an odd number are marked."""
+    for step in (1, 2, 4, 8, 16, 32):
+        mask = mask ^ (mask * 2**step)
+    odd_words = mask // _TOP
+    odd_before = (odd_words.cum_sum() - odd_words) % 2
+    return mask ^ (odd_before * (2**64 - 1))

@@ -1,0 +1,69 @@
+"""Turns rows into Parquet, with each column encoded in the way that pays for itself."""
+
+import io
+from collections.abc import Collection
+
+import polars as pl
+import pyarrow as pa
+
+_SAMPLE_ROWS = 1024
+_WORTH_CHOOSING = 2**22
+"""Bytes. Below this, importing Arrow's writer takes longer than it saves."""
+_WORTH_COMPRESSING = 0.75
+
+
+def as_parquet(frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
+    """Text gets statistics only if it is `searched`, since its bounds are slow to find."""
+    nested = any(dtype.is_nested() for dtype in frame.dtypes)
+    if not nested and frame.estimated_size() < _WORTH_CHOOSING:
+        buffer = io.BytesIO()
+        frame.write_parquet(buffer, compression="snappy")
+        return buffer.getbuffer()
+    if nested:
+        # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
+        return _write(frame.to_arrow(), compression="snappy")
+    sample = frame.gather_every(1 + frame.height // _SAMPLE_ROWS).rechunk()
+    repeating = [column.name for column in sample if _repeats(column, frame.height)]
+    return _write(
+        _as_arrow(frame),
+        use_dictionary=repeating,
+        compression=_codecs(_as_arrow(sample), repeating),
+        write_statistics=[
+            name
+            for name, dtype in frame.schema.items()
+            if dtype != pl.Binary and (dtype != pl.String or name in searched)
+        ],
+    )
+
+
+def _repeats(sample: pl.Series, rows: int) -> bool:
+    """Whether the column seems to have each value four times or more, by the birthday bound."""
+    sample = sample.drop_nulls()
+    repeats = len(sample) - sample.n_unique()
+    return repeats > min(len(sample) * 0.75, 2 * len(sample) ** 2 / rows)
+
+
+def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
+    """Snappy is half of the cost of writing, and saves little on digests or random numbers."""
+    import pyarrow.parquet as pq
+
+    trial = _write(sample, compression="snappy", use_dictionary=False, write_statistics=False)
+    group = pq.read_metadata(pa.BufferReader(trial)).row_group(0)
+    codecs = {}
+    for place, name in enumerate(sample.column_names):
+        chunk = group.column(place)
+        shrinks = chunk.total_compressed_size < _WORTH_COMPRESSING * chunk.total_uncompressed_size
+        codecs[name] = "snappy" if shrinks or name in repeating else "none"
+    return codecs
+
+
+def _as_arrow(frame: pl.DataFrame) -> pa.Table:
+    return frame.to_arrow(compat_level=pl.CompatLevel.newest())
+
+
+def _write(table: pa.Table, **settings: object) -> memoryview:
+    import pyarrow.parquet as pq
+
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, store_schema=False, store_decimal_as_integer=True, **settings)
+    return memoryview(sink.getvalue()).cast("B")
