@@ -12,6 +12,7 @@ import typer
 
 from forebay.cli import compare, demo, discover, feeds, options, reporting, viewing
 from forebay.cli.output import complain, say, say_json, start_logging
+from forebay.cli.process import prepare_process
 from forebay.errors import ForebayError, SystemFault, UsageError
 
 INTERRUPTED = 130
@@ -78,9 +79,7 @@ def _root(
 
 
 def main() -> None:
-    # Importing the data libraries sets off many collections, and numpy starts threads that spin.
-    gc.set_threshold(20_000)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prepare_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

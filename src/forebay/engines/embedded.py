@@ -31,24 +31,27 @@ class _Room:
     """Counts the bytes held against a limit."""
 
     def __init__(self, limit: int) -> None:
-        self._free = limit
+        self.free = limit
         self._lock = threading.Lock()
 
     def claim(self, size: int) -> bool:
         with self._lock:
-            fits = size <= self._free
-            self._free -= size if fits else 0
+            fits = size <= self.free
+            self.free -= size if fits else 0
             return fits
 
     def release(self, size: int) -> None:
         with self._lock:
-            self._free += size
+            self.free += size
 
 
 class _Shelf:
     def __init__(self, room: _Room) -> None:
         self._room = room
         self._frames: dict[str, pl.DataFrame] = {}
+
+    def fits(self, size: int) -> bool:
+        return size <= self._room.free
 
     def keep(self, label: str, frame: pl.DataFrame) -> None:
         if self._room.claim(_footprint(frame)):
@@ -100,7 +103,7 @@ class _Stage(Generic[Value]):
 
 class EmbeddedEngine:
     def __init__(self, memory: int, scratch: Path, progress: Progress = silent) -> None:
-        self._workers = cores()
+        self._workers = cores() + 1  # one is often waiting for the disk
         self._task_memory = memory // 2 // self._workers
         self._scratch = scratch
         self._progress = progress
@@ -111,7 +114,9 @@ class EmbeddedEngine:
         )
 
     def buckets(self, size: int) -> int:
-        return min(_MOST_BUCKETS, 1 + size * _COPIES_OF_A_BUCKET // max(1, self._task_memory))
+        shares = 1 + size * _COPIES_OF_A_BUCKET // max(1, self._task_memory)
+        # A lone task has every worker's memory, and Polars spreads its joins over the cores.
+        return 1 if shares <= self._workers else min(_MOST_BUCKETS, shares)
 
     def share(self, path: Path) -> Blob:
         return Blob(LocalStore(path.parent), path.name)

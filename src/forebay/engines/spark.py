@@ -55,6 +55,9 @@ _CALL = (
 class _NoShelf:
     """The task that wants a frame again seldom runs in the process that made it."""
 
+    def fits(self, size: int) -> bool:
+        return False
+
     def keep(self, label: str, frame: pl.DataFrame) -> None:
         return None
 

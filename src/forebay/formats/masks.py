@@ -3,8 +3,6 @@
 import polars as pl
 import pyarrow as pa
 
-_TOP = 2**63
-
 
 def packed(flags: pl.Series) -> pl.Series:
     """The first flag is the first word's lowest bit."""
@@ -26,13 +24,20 @@ def count(mask: pl.Series) -> int:
 
 def after(mask: pl.Series, first: bool = False) -> pl.Series:
     """The bytes that follow a marked one, and the block's `first` if asked."""
-    return mask * 2 + mask.shift(1, fill_value=_TOP * first) // _TOP
+    return mask * 2 + _words_later(_tops(mask), first)
 
 
 def odd_so_far(mask: pl.Series) -> pl.Series:
     """The bytes up to which, themselves included, an odd number are marked."""
     for step in (1, 2, 4, 8, 16, 32):
         mask = mask ^ (mask * 2**step)
-    odd_words = mask // _TOP
-    odd_before = (odd_words.cum_sum() - odd_words) % 2
+    odd_before = _words_later(_tops(mask).cum_sum() % 2)
     return mask ^ (odd_before * (2**64 - 1))
+
+
+def _tops(mask: pl.Series) -> pl.Series:
+    return (mask >= 2**63).cast(pl.UInt64)
+
+
+def _words_later(bits: pl.Series, first: bool = False) -> pl.Series:
+    return pl.Series([int(first)], dtype=pl.UInt64).extend(bits[:-1])

@@ -22,3 +22,8 @@ def widen(values: pl.Series, type_name: str) -> pl.Series:
     """Values in a table's type, which is known to hold them all."""
     dtype = polars_type(stored_type(type_name))
     return values if values.dtype == dtype else values.cast(dtype)
+
+
+def compacted(frame: pl.DataFrame) -> pl.DataFrame:
+    """A few rows' text cells would otherwise keep the buffers of a whole split alive."""
+    return pl.read_ipc_stream(frame.write_ipc_stream(None).getvalue())

@@ -83,9 +83,9 @@ def match(source: pl.DataFrame, target: pl.DataFrame, keyed: bool) -> Matching:
     """Needs all the rows of each key. Only keys that repeat pay for ranking."""
     crowded = pl.concat([_repeated(source["high"]), _repeated(target["high"])])
     if crowded.is_empty():
-        return pair_up(source, target, ["high"], keyed)
+        return _pair_single(source, target, keyed)
     among = [rows["high"].is_in(crowded.implode()) for rows in (source, target)]
-    single = pair_up(source.filter(~among[0]), target.filter(~among[1]), ["high"], keyed)
+    single = _pair_single(source.filter(~among[0]), target.filter(~among[1]), keyed)
     crowds = source.filter(among[0]), target.filter(among[1])
     repeats = [ranked(rows, repeats_by(keyed)).filter(pl.col(RANK) > 0) for rows in crowds]
     one, other = (ranked(rows, equals_by(keyed)) for rows in crowds)
@@ -96,6 +96,19 @@ def match(source: pl.DataFrame, target: pl.DataFrame, keyed: bool) -> Matching:
         (pl.concat([single.alone[0], rest.alone[0]]), pl.concat([single.alone[1], rest.alone[1]])),
         pl.concat([single.paired, rest.paired]),
     )
+
+
+def as_one(rows: pl.DataFrame, keyed: bool) -> pl.Series:
+    """One digest that equal rows of the two sides share."""
+    return rows["high"] ^ rows["rest" if keyed else "low"]
+
+
+def _pair_single(source: pl.DataFrame, target: pl.DataFrame, keyed: bool) -> Matching:
+    """Most rows have an equal, and looking that up costs a third of a join."""
+    one, other = as_one(source, keyed), as_one(target, keyed)
+    source = source.filter(~one.is_in(other.implode()))
+    target = target.filter(~other.is_in(one.implode()))
+    return pair_up(source, target, ["high"], keyed)
 
 
 def _repeated(digests: pl.Series) -> pl.Series:

@@ -25,6 +25,16 @@ def digest(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     return total ^ (total // _wide(2**64))
 
 
+def low_half(digests: pl.Series) -> pl.Series:
+    """64 bits are twice as fast to match, where a rare false match is checked or harmless."""
+    return digests.cast(pl.UInt64, wrap_numerical=True)
+
+
+def whole_row(frame: pl.DataFrame) -> pl.Series:
+    """64 bits for a `key` and a `hash` together."""
+    return low_half(frame["key"]) ^ low_half(frame["hash"])
+
+
 def to_bytes(digests: pl.Series) -> pl.Series:
     """Delta has no 128-bit integer, so digests are stored as 16 bytes, least significant first."""
     low = pl.first().cast(pl.UInt64, wrap_numerical=True)

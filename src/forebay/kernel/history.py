@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from forebay.kernel.fingerprint import low_half
+
 BEGINNING = -(2**63)
 VERSIONS = pl.Schema(
     {
@@ -121,13 +123,15 @@ def _without_steady_keys(
     """Most keys have the same row on every day. One join finds them, so that no sort sees them."""
     if versions.is_empty() or not days.loaded:
         return versions, sightings, 0
-    whole_row = (pl.col("key") ^ pl.col("hash")).alias("whole")
     spans = (pl.col("start") < min(days.days)) & (pl.col("end") > max(days.days)).fill_null(True)
     plain = ~pl.col("bad") & ~pl.col("deletes")
     number = pl.int_range(pl.len(), dtype=pl.UInt32)
-    left = versions.select(pl.when(spans).then(whole_row), version=number)
-    right = sightings.select(pl.when(plain).then(whole_row), sighting=number)
-    pairs = left.join(right, on="whole").select("version", "sighting")
+    stored, seen = (frame["key"] ^ frame["hash"] for frame in (versions, sightings))
+    left = versions.select(whole=pl.when(spans).then(low_half(stored)), version=number)
+    right = sightings.select(whole=pl.when(plain).then(low_half(seen)), sighting=number)
+    joined = left.lazy().join(right.lazy(), on="whole").select("version", "sighting")
+    pairs = joined.collect(engine="streaming")
+    pairs = pairs.filter(stored.rechunk()[pairs["version"]] == seen.rechunk()[pairs["sighting"]])
     if len(days.loaded) > 1:
         pairs = pairs.filter(pl.len().over("version") == len(days.loaded))
 

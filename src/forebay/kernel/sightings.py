@@ -13,7 +13,7 @@ import polars.selectors as cs
 from forebay.definition.feed import Feed
 from forebay.kernel.columns import cell
 from forebay.kernel.conform import as_text
-from forebay.kernel.fingerprint import digest
+from forebay.kernel.fingerprint import digest, low_half
 
 _INSTANT = ("key", "day", "at")
 _ORDER = cs.starts_with("order ")
@@ -56,7 +56,7 @@ def thin_out(sightings: pl.DataFrame) -> pl.DataFrame:
 
     However many rows one key has, it then fills no bucket. `others` counts the rows left out.
     """
-    if sightings["key"].n_unique() == sightings.height:
+    if low_half(sightings["key"]).n_unique() == sightings.height:
         return sightings
     placed = sightings.with_columns(day="part", rank=0, at="at" if "at" in sightings.columns else 0)
     crowded = _crowded(placed)
@@ -109,11 +109,10 @@ def tally(settled: pl.DataFrame) -> pl.DataFrame:
 
 def _crowded(sightings: pl.DataFrame) -> pl.Series:
     """The good rows that may share their key and instant. One number a row is quick to check."""
-    probe = pl.col("key").cast(pl.UInt64, wrap_numerical=True)
+    probes = low_half(sightings["key"])
     for name in ("day", "at"):
-        if sightings[name].min() != sightings[name].max():
-            probe = probe ^ pl.col(name).hash(seed=len(name))
-    probes = sightings.select(probe).to_series()
+        if sightings.select(pl.col(name).min() != pl.col(name).max()).item():
+            probes = probes ^ sightings[name].hash(seed=len(name))
     if probes.n_unique() == len(probes):
         return pl.Series([False]).new_from_index(0, len(probes))
     return probes.is_duplicated() & ~sightings["bad"]

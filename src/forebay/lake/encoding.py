@@ -22,7 +22,7 @@ def as_parquet(frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
     if nested:
         # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
         return _write(frame.to_arrow(), compression="snappy")
-    sample = frame.gather_every(1 + frame.height // _SAMPLE_ROWS).rechunk()
+    sample = frame[:: 1 + frame.height // _SAMPLE_ROWS].rechunk()
     repeating = [column.name for column in sample if _repeats(column, frame.height)]
     return _write(
         _as_arrow(frame),
@@ -38,9 +38,9 @@ def as_parquet(frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
 
 def _repeats(sample: pl.Series, rows: int) -> bool:
     """Whether the column seems to have each value four times or more, by the birthday bound."""
-    sample = sample.drop_nulls()
-    repeats = len(sample) - sample.n_unique()
-    return repeats > min(len(sample) * 0.75, 2 * len(sample) ** 2 / rows)
+    filled = len(sample) - sample.null_count()
+    repeats = filled - (sample.n_unique() - sample.has_nulls())
+    return repeats > min(filled * 0.75, 2 * filled**2 / rows)
 
 
 def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:

@@ -19,6 +19,9 @@ from forebay.pipeline.results import KINDS_OF_CHANGE
 from forebay.pipeline.rows import table_files
 from forebay.pipeline.verdicts import judge
 from forebay.pipeline.versions import StoredVersions
+from forebay.stores.local import syncing
+
+_LARGE = 2**23
 
 
 @dataclass
@@ -50,7 +53,8 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
             )
     inquiry = Inquiry(reader, stored, state, case.doubted)
     try:
-        decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)
+        with syncing(_large_copies(job, case)):
+            decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)
         case.approve(decided)
     except BaseException:
         job.store.delete(reader.written)
@@ -74,6 +78,13 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
         [one for one in handled if _is_news(one, before.get(one.id)) or one.id in case.prompts],
         _keys(loaded) if feed.keyed else None,
     )
+
+
+def _large_copies(job: Job, case: Case) -> list[Path]:
+    """Those that will join a local lake as they are."""
+    if not (job.writes and job.store.local_path("")):
+        return []
+    return [path for key, path in case.landed.items() if case.prompts[key].size > _LARGE]
 
 
 def _write(

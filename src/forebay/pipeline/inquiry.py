@@ -11,6 +11,8 @@ import polars as pl
 from forebay.delivery import Delivery
 from forebay.engines.engine import Output, Stage
 from forebay.engines.routing import route
+from forebay.kernel.familiar import Familiar
+from forebay.kernel.fingerprint import low_half
 from forebay.kernel.sightings import conflict_rejects, settle, tally
 from forebay.lake.state import State
 from forebay.lake.zones import Zones
@@ -19,7 +21,7 @@ from forebay.pipeline.findings import Finding, Shortfall, Tally
 from forebay.pipeline.pieces import Piece
 from forebay.pipeline.reader import Reader, Selection
 from forebay.pipeline.scanning import CONFLICTS, list_rejects
-from forebay.pipeline.versions import StoredVersions, may_hold_current
+from forebay.pipeline.versions import StoredVersions
 
 Ids: TypeAlias = tuple[str, ...]
 Numbers: TypeAlias = list[tuple[int, ...]]
@@ -84,7 +86,8 @@ class Inquiry:
         )
         self._open_findings, self._open_tallies, self._open_shortfalls = {}, {}, {}
         if findings:
-            self._reader.read_new(list(findings.values()), self._hopeful(list(findings.values())))
+            new = list(findings.values())
+            self._reader.read_new(new, self._hopeful(new), self._familiar(new))
         elif tallies:
             self._tally(list(tallies.values()))
         elif shortfalls:
@@ -136,6 +139,14 @@ class Inquiry:
         first_day = len(dates) == 1 and not self._newest and not feed.valid_from
         return set(_ids(deliveries)) if feed.mode == "append" or first_day else set()
 
+    def _familiar(self, deliveries: list[Delivery]) -> Familiar | None:
+        """Most rows of the next snapshot are in the table, and will not be wanted again."""
+        feed, dates = self._feed, {one.date for one in deliveries}
+        if not (self._stored and self._newest and feed.mode == "history" and feed.full_snapshots):
+            return None
+        is_next = len(dates) == 1 and min(dates) > self._newest.date
+        return self._stored.familiar() if is_next else None
+
     def _read(self, *groups: Sequence[Delivery]) -> None:
         everyone = [one for group in groups for one in group]
         for one in everyone:
@@ -183,9 +194,7 @@ class Inquiry:
     def _measure(self, pairs: list[tuple[Sequence[Delivery], Sequence[Delivery]]]) -> None:
         from_table = [self._table_has_keys_of(before) for before, _ in pairs]
         if self._stored and any(from_table):
-            self._stored.read(
-                file for file in self._stored.listed if may_hold_current(file, self._feed)
-            )
+            self._stored.read(self._stored.current())
         raw = [
             () if known else before for known, (before, _) in zip(from_table, pairs, strict=True)
         ]
@@ -243,10 +252,11 @@ def _shortfalls(
     answers: Numbers = []
     for before, parts in questions:
         if before or versions is None:
-            keys = of(before).filter("stands")["key"].unique()
+            keys = low_half(of(before).filter("stands")["key"]).unique()
         else:
-            keys = versions["key"].filter(versions["end"].is_null())
-        answers.append((len(keys) - int(keys.is_in(of(parts)["key"].implode()).sum()), len(keys)))
+            keys = low_half(versions["key"]).filter(versions["end"].is_null())
+        present = keys.is_in(low_half(of(parts)["key"]).implode()).sum()
+        answers.append((len(keys) - int(present), len(keys)))
     return Output(answers)
 
 

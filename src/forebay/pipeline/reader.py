@@ -14,6 +14,7 @@ from forebay.delivery import Delivery, Refusal, Shape
 from forebay.engines.engine import Output, Stage
 from forebay.engines.routing import route_by_hash
 from forebay.errors import SystemFault
+from forebay.kernel.familiar import Familiar
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
 from forebay.lake.state import to_micros
@@ -44,15 +45,15 @@ class Selection:
             sightings = pl.DataFrame(schema=_NO_SIGHTINGS)
         if not self.parts["chosen"].all():
             sightings = sightings.filter(self.parts["chosen"].gather(sightings["part"]))
-        known = [self._spread(self.parts[name], sightings["part"]) for name in ("day", "rank")]
-        sightings = sightings.with_columns(known)
+        known = {
+            name: self._spread(self.parts[name], sightings["part"]) for name in ("day", "rank")
+        }
+        sightings = sightings.with_columns(**known)
         return sightings if "at" in sightings.columns else sightings.with_columns(at="day")
 
-    def _spread(self, values: pl.Series, parts: pl.Series) -> pl.Series:
+    def _spread(self, values: pl.Series, parts: pl.Series) -> pl.Series | pl.Expr:
         distinct = values.drop_nulls().unique()
-        return (
-            distinct.new_from_index(0, len(parts)) if len(distinct) == 1 else values.gather(parts)
-        )
+        return pl.lit(distinct[0], pl.Int64) if len(distinct) == 1 else values.gather(parts)
 
 
 _NO_SIGHTINGS = {
@@ -83,9 +84,11 @@ class Reader:
         self.versions: list[Stage[object]] = []
         """The table's own thin rows, which must stay in the same buckets."""
 
-    def read_new(self, deliveries: Sequence[Delivery], hopeful: Collection[str]) -> None:
+    def read_new(
+        self, deliveries: Sequence[Delivery], hopeful: Collection[str], familiar: Familiar | None
+    ) -> None:
         """Takes deliveries through the gate. The `hopeful` ones are written out at once."""
-        self._read(deliveries, hopeful, as_loaded=False)
+        self._read(deliveries, hopeful, as_loaded=False, familiar=familiar)
 
     def read_loaded(self, deliveries: Iterable[Delivery], hopeful: Collection[str] = ()) -> None:
         unread = list({one.id: one for one in deliveries if one.id not in self.findings}.values())
@@ -118,10 +121,10 @@ class Reader:
             pl.DataFrame(columns, {"chosen": pl.Boolean, "day": pl.Int64, "rank": pl.Int64})
         )
 
-    def make_room(self, rows: int) -> None:
-        """Divides the keys among more buckets if this many more thin rows need it."""
+    def make_room(self, rows: int, likely: int = 0) -> None:
+        """Divides the keys among more buckets if more thin rows, and those `likely`, need it."""
         self._thin_rows += rows
-        needed = self.job.engine.buckets(self._thin_rows * SIGHTING_SIZE)
+        needed = self.job.engine.buckets((self._thin_rows + likely) * SIGHTING_SIZE)
         if needed <= self.buckets * (1.5 if self.sightings or self.versions else 1):
             return
         tasks = [partial(_divide, needed)] * self.buckets
@@ -133,7 +136,11 @@ class Reader:
         self.buckets = needed
 
     def _read(
-        self, deliveries: Sequence[Delivery], hopeful: Collection[str], as_loaded: bool
+        self,
+        deliveries: Sequence[Delivery],
+        hopeful: Collection[str],
+        as_loaded: bool,
+        familiar: Familiar | None = None,
     ) -> None:
         if not deliveries:
             return
@@ -155,7 +162,7 @@ class Reader:
             self.make_room(sum(piece.rows for piece in pieces))
         zones = job.zones if job.writes and not as_loaded else None
         tasks = [
-            Scan(piece, self.buckets, job.engine.shelf, zones, files.get(piece.label))
+            Scan(piece, self.buckets, job.engine.shelf, zones, files.get(piece.label), familiar)
             for piece in pieces
         ]
         stage = job.engine.run("reading", tasks)

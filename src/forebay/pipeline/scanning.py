@@ -10,7 +10,9 @@ import polars as pl
 from forebay.delivery import Reason
 from forebay.engines.engine import Output, Shelf
 from forebay.engines.routing import route_by_hash
-from forebay.kernel.columns import cell
+from forebay.kernel.columns import cell, compacted
+from forebay.kernel.familiar import Familiar
+from forebay.kernel.fingerprint import whole_row
 from forebay.kernel.sightings import sight, thin_out, with_digests
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
@@ -53,6 +55,7 @@ class Scan:
     """Where to list bad rows, unless that has been done before."""
     files: TableFiles | None
     """Where to write the good rows at once, in the hope that all of them will load."""
+    familiar: Familiar | None
 
     def __call__(self) -> Output[PieceReport]:
         piece, feed = self.piece, self.piece.feed
@@ -66,7 +69,10 @@ class Scan:
         rejects = list_rejects(self.zones, piece, conformed.rejects) if self.zones else {}
         draft = self._draft(frame)
         if draft is None:
-            self.shelf.keep(piece.label, frame)
+            kept = frame
+            if self.familiar:
+                kept = compacted(frame.filter(self.familiar.are_new(whole_row(frame))))
+            self.shelf.keep(piece.label, kept)
         routed = (
             route_by_hash(thin_out(sight(frame, feed)), pl.col("key"), self.buckets)
             if feed.keyed

@@ -9,7 +9,8 @@ from forebay.definition.feed import Feed
 from forebay.engines.engine import Output
 from forebay.engines.routing import route_by_hash
 from forebay.kernel.columns import cell
-from forebay.kernel.fingerprint import from_bytes
+from forebay.kernel.familiar import BYTES_TO_A_ROW, Familiar
+from forebay.kernel.fingerprint import from_bytes, whole_row
 from forebay.kernel.history import BEGINNING, VERSIONS
 from forebay.kernel.sightings import with_digests
 from forebay.lake.parquet import TableFiles
@@ -60,6 +61,20 @@ class StoredVersions:
         self._reader, self.files, self.listed = reader, files, listed
         self.numbers: dict[str, int] = {}
         """By path, the `part` number of each file that has been read."""
+
+    def current(self) -> list[TableFile]:
+        return [file for file in self.listed if may_hold_current(file, self._reader.job.feed)]
+
+    def familiar(self) -> Familiar | None:
+        """None where the engine has no room for it."""
+        reader, files = self._reader, self.current()
+        rows = sum(file.rows or 0 for file in files)
+        if not reader.job.engine.shelf.fits(2 * rows * BYTES_TO_A_ROW):
+            return None
+        reader.make_room(0, likely=2 * rows)
+        self.read(files)
+        frames = (frame for stage in reader.versions for frame in stage.drain())
+        return Familiar.of((whole_row(one).filter(one["end"].is_null()) for one in frames), rows)
 
     def read(self, chosen: Iterable[TableFile]) -> None:
         unread = [file for file in chosen if file.path not in self.numbers]

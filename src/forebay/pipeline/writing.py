@@ -10,7 +10,7 @@ import polars as pl
 from forebay.definition.feed import DELIVERY, Feed
 from forebay.definition.types import stored_type
 from forebay.engines.engine import Engine, Output, Shelf, Stage
-from forebay.kernel.columns import cell, widen
+from forebay.kernel.columns import cell, compacted, widen
 from forebay.kernel.sightings import with_digests
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
@@ -88,15 +88,10 @@ class Sink:
         left = []
         for group in filter(len, groups):
             if group.estimated_size() < small:
-                left.append(_compacted(group))
+                left.append(compacted(group))
             else:
                 written.added.append(self.files.write(group))
         return left
-
-
-def _compacted(frame: pl.DataFrame) -> pl.DataFrame:
-    """A few rows' text cells would otherwise keep the buffers of a whole split alive."""
-    return pl.read_ipc_stream(frame.write_ipc_stream(None).getvalue())
 
 
 Task: TypeAlias = Callable[[int, pl.DataFrame | None], Output[Written]]
@@ -164,11 +159,11 @@ class WritePiece:
 
     def _edited_rows(self, edits: pl.DataFrame) -> pl.DataFrame:
         frame = self.shelf.take(self.piece.label)
-        if frame is None:
+        if frame is not None:
+            frame = frame.filter(pl.col("row").is_in(edits["row"].implode()))
+        if frame is None or frame.height != edits.height:
             cells = self.piece.cells()[0].frame[edits["row"]]
             frame = with_digests(self.piece.conform(cells).frame, self.piece.feed)
-        else:
-            frame = frame[edits["row"]]
         return frame.with_columns(edits["start"], edits["end"])
 
 

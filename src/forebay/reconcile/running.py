@@ -10,7 +10,8 @@ import polars as pl
 from forebay.engines.engine import Engine, Output, Stage
 from forebay.kernel.compare_columns import Rules
 from forebay.kernel.compare_reading import holds_dates
-from forebay.kernel.compare_rows import Finding
+from forebay.kernel.compare_rows import Finding, as_one
+from forebay.kernel.familiar import BYTES_TO_A_ROW, Familiar
 from forebay.reconcile.filtering import RowFilter
 from forebay.reconcile.findings import EXAMPLES, Findings, Lister
 from forebay.reconcile.matching import Counts, mark_differences
@@ -43,10 +44,7 @@ def run_comparison(
         ]
         for side in (0, 1)
     ]
-    digested = [
-        engine.run(f"Reading the {SIDES[side]}", [one.digest for one in scans[side]])
-        for side in (0, 1)
-    ]
+    digested = _digest(engine, scans, [side.slow for side in sides], bool(rules.key))
     scanned = [stage.values for stage in digested]
     marks = mark_differences(engine, digested, bool(rules.key))
     counts = sum((one for stage in marks for one in stage.values), Counter())
@@ -79,6 +77,24 @@ def run_comparison(
         leniencies=[],
         differences=Differences(findings),
     )
+
+
+def _digest(
+    engine: Engine, scans: Sequence[Sequence[Scan]], slow: Sequence[bool], keyed: bool
+) -> list[Stage[Scanned]]:
+    """A side that is slow to read goes second, and keeps the rows that the first one lacks."""
+
+    def read(side: int, other_side: Familiar | None) -> Stage[Scanned]:
+        tasks = [partial(one.digest, other_side) for one in scans[side]]
+        return engine.run(f"Reading the {SIDES[side]}", tasks)
+
+    second = int(slow[1] or not slow[0])
+    first, familiar = read(1 - second, None), None
+    rows = sum(one.rows for one in first.values)
+    if slow[second] and engine.shelf.fits(2 * rows * BYTES_TO_A_ROW):
+        familiar = Familiar.of((as_one(thin, keyed) for thin in first.drain()), rows)
+    later = read(second, familiar)
+    return [first, later] if second else [later, first]
 
 
 def _list_rows(

@@ -8,13 +8,15 @@ import polars as pl
 
 from forebay.engines.engine import Output, Shelf
 from forebay.engines.routing import route
+from forebay.kernel.columns import compacted
 from forebay.kernel.compare_columns import Rules
 from forebay.kernel.compare_reading import BROKEN, is_corrupt, leftover, type_rows
-from forebay.kernel.compare_rows import Finding, thin_rows
+from forebay.kernel.compare_rows import Finding, as_one, thin_rows
+from forebay.kernel.familiar import Familiar
 from forebay.reconcile.filtering import RowFilter
 from forebay.reconcile.side import Piece
 
-_WANTED = "wanted"
+_WANTED, _INDEX = "wanted", "index"
 _SPARSEST_SAMPLE = 31
 
 
@@ -62,11 +64,16 @@ class Scan:
     filters: tuple[RowFilter, ...]
     shelf: Shelf | None
 
-    def digest(self) -> Output[Scanned]:
+    def digest(self, other_side: Familiar | None) -> Output[Scanned]:
         rows = self._typed(self.piece.read())
-        if self.shelf:
-            self.shelf.keep(self._label, rows)
         thin = thin_rows(rows, self.side, self.rules, self.number)
+        if self.shelf:
+            kept = rows.with_row_index(_INDEX)
+            if other_side and is_corrupt(rows) is None:
+                kept = compacted(
+                    kept.filter(other_side.are_new(as_one(thin, bool(self.rules.key))))
+                )
+            self.shelf.keep(self._label, kept)
         height, size = rows.height, int(rows.estimated_size())
         if _WANTED in rows:
             thin, rows = thin.filter(rows[_WANTED]), rows.filter(_WANTED)
@@ -90,7 +97,8 @@ class Scan:
         """Sends each marked row, with its mark, to the task that reports it."""
         rows = self.shelf.take(self._label) if self.shelf else None
         if has_corrupt:
-            rows = self._typed(self.piece.read()) if rows is None else rows
+            if rows is None:
+                rows = self._typed(self.piece.read()).with_row_index(_INDEX)
             corrupt = self._corrupt_marks(rows)
             marks = (
                 corrupt if marks is None else pl.concat([marks, corrupt], how="diagonal_relaxed")
@@ -101,11 +109,11 @@ class Scan:
         if most is not None:
             early = pl.int_range(pl.len()).over("finding") < most
             marks = marks.filter(early | (pl.col("finding") == Finding.PAIRED))
-        whole = self.piece.read() if rows is None else rows
-        marked = _gathered(whole, marks["index"])
-        marked = self._typed(marked) if rows is None else marked
-        if 2 * marked.height < whole.height:
-            marked = _compact(marked)
+        marked = None if rows is None else _gathered(rows, marks["index"])
+        if marked is None:
+            marked = _gathered(self.piece.read().with_row_index(_INDEX), marks["index"])
+            assert marked is not None
+            marked = self._typed(marked)
         marked = marked.hstack(marks.select("finding", "order"))
         to = homes.of(marks)
         return Output(None, {to[0]: marked} if (to == to[0]).all() else route(marked, to))
@@ -143,13 +151,11 @@ def _most_alike(digests: pl.Series) -> int:
     return step * (cast(int, counts.max() or 1) - 1)
 
 
-def _gathered(rows: pl.DataFrame, at: pl.Series) -> pl.DataFrame:
-    """`rows[at]` for ascending places. A gather would first copy all the rows into one chunk."""
-    wanted = pl.repeat(False, rows.height, eager=True).scatter(at, True)
-    rows = rows.filter(wanted)
-    return rows if rows.height == len(at) else rows[at.rle_id()]
-
-
-def _compact(rows: pl.DataFrame) -> pl.DataFrame:
-    """A few gathered texts would keep all of their piece's bytes alive. This copies them out."""
-    return pl.read_ipc_stream(rows.write_ipc_stream(None).getvalue())
+def _gathered(rows: pl.DataFrame, at: pl.Series) -> pl.DataFrame | None:
+    """The rows with these ascending indexes, unless one is missing."""
+    # A gather would first copy all the rows into one chunk.
+    found = rows.filter(rows[_INDEX].is_in(at.implode())).drop(_INDEX)
+    if found.height < at.n_unique():
+        return None
+    found = found if found.height == len(at) else found[at.rle_id()]
+    return compacted(found) if 2 * found.height < rows.height else found

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from pathlib import Path
 from forebay.stores.store import Item
 
 _SYNCS_AT_ONCE = 8
+_MANY_FILES = 200
 _FULL_USE = os.R_OK | os.W_OK
 _TRIES_TO_KEEP_A_FOLDER = 10
 
@@ -69,6 +71,9 @@ class LocalStore:
         sources = dict(files)
         if not sources:
             return
+        if len(sources) > _MANY_FILES and sys.platform == "linux":
+            self._upload_many(sources)
+            return
         with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
             list(pool.map(_sync, sources.values()))
             for key, source in sources.items():
@@ -88,6 +93,15 @@ class LocalStore:
                 for folder in Path(key).parents[:-1]:
                     (self.root / folder).rmdir()
 
+    def _upload_many(self, sources: dict[str, Path]) -> None:
+        """Two syncs of the whole file system take a tenth of the time of two for each file."""
+        for source in {source.parent for source in sources.values()}:
+            _sync_file_system(source)
+        for key, source in sources.items():
+            _in_its_folder(self.local_path(key), partial(_link, source))
+        for zone in {key.partition("/")[0] for key in sources}:
+            _sync_file_system(self.root / zone)
+
     def _store(
         self, key: str, data: bytes | memoryview, name: Callable[[Path, Path], None]
     ) -> None:
@@ -106,6 +120,15 @@ class LocalStore:
         folders = {self.root / folder for key in keys for folder in Path(key).parents}
         # The folder that holds the lake's own name may be closed to us, or on a read-only disk.
         return folders | {self.root.parent} if os.access(self.root.parent, _FULL_USE) else folders
+
+
+@contextmanager
+def syncing(paths: Iterable[Path]) -> Iterator[None]:
+    """Lets the disk take these files meanwhile, so that `upload` finds little left to wait for."""
+    with ThreadPoolExecutor(1) as pool:
+        syncs = pool.map(_sync, paths)
+        yield
+        list(syncs)  # a write's failure is reported to one sync only
 
 
 def _item(key: str, found: os.stat_result) -> Item:
@@ -157,5 +180,16 @@ def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync_file_system(folder: Path) -> None:
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
     finally:
         os.close(descriptor)
