@@ -26,6 +26,7 @@ def as_parquet(frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
     repeating = [column.name for column in sample if _repeats(column, frame.height)]
     return _write(
         _as_arrow(frame),
+        write_batch_size=8192,
         use_dictionary=repeating,
         compression=_codecs(_as_arrow(sample), repeating),
         write_statistics=[
@@ -58,7 +59,11 @@ def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
 
 
 def _as_arrow(frame: pl.DataFrame) -> pa.Table:
-    return frame.to_arrow(compat_level=pl.CompatLevel.newest())
+    """A column that is marked as having no nulls spends no time on saying where they are."""
+    table = frame.to_arrow(compat_level=pl.CompatLevel.newest())
+    fields = zip(table.schema, frame, strict=True)
+    schema = pa.schema(field.with_nullable(column.has_nulls()) for field, column in fields)
+    return pa.Table.from_arrays(table.columns, schema=schema)
 
 
 def _write(table: pa.Table, **settings: object) -> memoryview:

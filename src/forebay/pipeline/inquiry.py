@@ -255,8 +255,9 @@ def _shortfalls(
             keys = low_half(of(before).filter("stands")["key"]).unique()
         else:
             keys = low_half(versions["key"]).filter(versions["end"].is_null())
-        present = keys.is_in(low_half(of(parts)["key"]).implode()).sum()
-        answers.append((len(keys) - int(present), len(keys)))
+        present = low_half(of(parts)["key"]).to_frame().lazy()
+        lacking = keys.to_frame().lazy().join(present, on="key", how="anti").collect()
+        answers.append((lacking.height, len(keys)))
     return Output(answers)
 
 

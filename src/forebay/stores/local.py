@@ -16,6 +16,7 @@ from forebay.stores.store import Item
 
 _SYNCS_AT_ONCE = 8
 _MANY_FILES = 200
+_WORTH_FORGETTING = 2**22
 _FULL_USE = os.R_OK | os.W_OK
 _TRIES_TO_KEEP_A_FOLDER = 10
 
@@ -108,7 +109,7 @@ class LocalStore:
         def write(target: Path) -> None:
             with _draft(target) as draft:
                 draft.write_bytes(data)
-                _sync(draft)
+                _sync(draft, forget=len(data) > _WORTH_FORGETTING)
                 name(draft, target)
 
         _in_its_folder(self.local_path(key), write)
@@ -176,10 +177,13 @@ def _sync_folder(folder: Path) -> None:
             _sync(folder)
 
 
-def _sync(path: Path) -> None:
+def _sync(path: Path, forget: bool = False) -> None:
+    """`forget` frees its cached pages, which take the next file faster than untouched ones do."""
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if forget and sys.platform == "linux":
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)
 
