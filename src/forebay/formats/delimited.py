@@ -9,11 +9,14 @@ from forebay.definition.format import Format
 from forebay.formats.cells import NO_BROKEN_ROWS, keep_named, tidy_text
 from forebay.formats.cutting import cut_cells
 from forebay.formats.dialect import Dialect
-from forebay.formats.document import Bytes, Document, Opening, Rows, Split
+from forebay.formats.document import Bytes, Document, Opening, Rows, Split, least_weight
 from forebay.formats.heading import TOTALS_ROW, Heading, is_totals_row
 from forebay.formats.limits import LONGEST_ROW
+from forebay.formats.lines import count_lines
 from forebay.formats.sniffing import Shape, sniff
 from forebay.formats.text import Place, Span, Text, joined_blocks, place_rows
+
+_SAMPLE_BYTES = 2**15
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,12 @@ def open_file(opening: Opening) -> Document:
     dialect, heading = shape.dialect, shape.heading
     reader = DelimitedReader(dialect, heading, format)
     totals = _totals_row(text, shape, stop) if format.skip_footer is None else stop
-    spans = text.spans(shape.body, totals, opening.split_size, dialect.whole_rows)
-    splits = [Split(reader, span, span.size, span.rows) for span in spans]
+    size = _span_size(text, shape, opening.split_size)
+    spans = text.spans(shape.body, totals, size, dialect.whole_rows)
+    splits = [
+        Split(reader, span, max(span.size, least_weight(span.rows, heading.width)), span.rows)
+        for span in spans
+    ]
     if totals < stop:
         last = Place(totals, spans[-1].line + spans[-1].rows)
         (span,) = text.spans(last, stop, LONGEST_ROW, dialect.whole_rows)
@@ -65,6 +72,15 @@ def open_file(opening: Opening) -> Document:
     return opening.document(
         text.path, heading.names, splits, first_cell=first_cell, last_line=trailer
     )
+
+
+def _span_size(text: Text, shape: Shape, split_size: int) -> int:
+    """Fewer bytes go to a split if the first rows are short."""
+    if text.size < split_size // 64:
+        return split_size
+    sample = text.read(shape.body.offset, shape.body.offset + _SAMPLE_BYTES)
+    weight = least_weight(count_lines(sample), shape.heading.width)
+    return max(1, split_size * len(sample) // max(1, weight, len(sample)))
 
 
 def _totals_row(text: Text, shape: Shape, stop: int) -> int:

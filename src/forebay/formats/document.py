@@ -28,9 +28,14 @@ class Split:
     span: Any
     """Where the rows are, in the reader's terms."""
     size: int
-    """Roughly its bytes as uncompressed text."""
+    """Roughly its bytes as uncompressed text, or its `least_weight`."""
     rows: int
     """At most how many rows it has."""
+
+
+def least_weight(rows: int, columns: int) -> int:
+    """Short cells take more memory than their text does, and so does each row's own record."""
+    return rows * (8 * columns + 48)
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,13 @@ from forebay.definition.format import Format
 from forebay.definition.types import MOST_DIGITS
 from forebay.delivery import Refusal
 from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack, tidy_text
-from forebay.formats.document import Bytes, Document, Opening, Rows, Split
+from forebay.formats.document import Bytes, Document, Opening, Rows, Split, least_weight
 from forebay.formats.heading import name_stated_columns
 from forebay.formats.row_groups import open_parquet, read_rows
 from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import storable, type_name
 from forebay.kernel.instants import TOO_FINE, check_years
 from forebay.kernel.spelling import spell
-
-_BYTES_TO_A_CELL = 10
 
 
 class _Span(NamedTuple):
@@ -105,8 +103,11 @@ def _cut(
     first, file_size = 0, opening.path.stat().st_size
     for number, group in enumerate(groups):
         rows = group.num_rows
-        weight = max(group.total_byte_size, _BYTES_TO_A_CELL * group.num_columns * rows)
-        step = -(-rows // (1 + weight // opening.split_size)) or 1
+        weight = max(group.total_byte_size, least_weight(rows, group.num_columns))
+        # A wide group has few pages to a column, and each slice of it decodes whole ones. There
+        # is room for longer slices, since typed cells are not held as text as well.
+        size = opening.split_size * min(3, 1 + group.num_columns // 50)
+        step = -(-rows // (1 + weight // size)) or 1
         for skip in range(0, rows, step):
             span = _Span(file_size, number, skip, first + skip, min(step, rows - skip))
             yield Split(reader, span, weight * span.rows // rows, span.rows)

@@ -1,6 +1,7 @@
 """The 128-bit digests of a row's key and of its other values. docs/history.md has the recipe."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 
 import polars as pl
@@ -69,14 +70,15 @@ def _hash_cells(values: pl.Series, name: str) -> pl.Series:
         terms = times("whole", whole) + times("fraction", fraction)
     elif dtype.is_float():
         floats = values.cast(pl.Float64)
-        is_whole = (floats == floats.floor()) & (floats.abs() <= 2**53)
-        bits = floats.reinterpret(dtype=pl.UInt64).set(floats.is_nan().fill_null(False), _NAN_BITS)
-        terms = times("float", bits)
+        bits, is_nan = floats.reinterpret(dtype=pl.UInt64), floats == math.nan
+        terms = times("float", bits.scatter(is_nan.arg_true(), _NAN_BITS) if is_nan.any() else bits)
+        whole = floats.cast(pl.Int64, strict=False)
+        is_whole = (whole.cast(pl.Float64) == floats) & (whole <= 2**53) & (whole >= -(2**53))
         if is_whole.any():
-            terms = times("whole", floats.cast(pl.Int64, strict=False)).zip_with(is_whole, terms)
+            terms = times("whole", whole).zip_with(is_whole, terms)
     elif dtype in (pl.Boolean, pl.Date, pl.Datetime):
         role = {pl.Boolean: "boolean", pl.Date: "date"}.get(dtype.base_type(), "timestamp")
-        terms = times(role, values.to_physical().cast(pl.Int64))
+        terms = times(role, values.cast(pl.Int64))
     else:
         encoded = plh.col(_VALUE) if dtype == pl.String else plh.hash_rows(_VALUE)
         hashes = encoded.nchash.xxh3_128(seed=constant("seed") >> 64)

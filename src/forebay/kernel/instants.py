@@ -27,7 +27,8 @@ def check_years(values: pl.Series) -> Reading:
 
 
 def _within(values: pl.Series, start: int, stop: int) -> bool:
-    least, most = values.to_physical().min(), values.to_physical().max()
+    ticks = values.cast(pl.Int64)
+    least, most = ticks.min(), ticks.max()
     return not isinstance(least, int) or not isinstance(most, int) or start <= least <= most < stop
 
 

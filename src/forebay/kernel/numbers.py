@@ -1,5 +1,6 @@
 """Reads text as integers, decimals and floats, without rounding."""
 
+import math
 from functools import partial
 
 import polars as pl
@@ -29,8 +30,8 @@ def _cast_plain(cells: pl.Series, type_name: str) -> pl.Series:
     dtype = polars_type(type_name)
     if type_name in FLOATS:
         values = cells.cast(dtype, strict=False)
-        extreme = values.is_infinite() | (values == 0)
-        if cells.filter(extreme).str.contains("^[^eE]*[1-9]").any():
+        extreme = (values == math.inf) | (values == -math.inf) | (values == 0)
+        if extreme.any() and cells.filter(extreme).str.contains("^[^eE]*[1-9]").any():
             return only(values, ~(extreme & cells.str.contains("^[^eE]*[1-9]")))
         return values
     precision, scale = decimal_size(type_name) or (MOST_DIGITS, 0)

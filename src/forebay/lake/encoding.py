@@ -12,36 +12,46 @@ _WORTH_CHOOSING = 2**22
 _WORTH_COMPRESSING = 0.75
 
 
-def as_parquet(frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
+class Encoder:
+    """It chooses once for each set of columns, from the first large frame that has them."""
+
+    def __init__(self) -> None:
+        self._choices: dict[tuple[str, ...], dict[str, object]] = {}
+
+    def as_parquet(self, frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
+        if any(dtype.is_nested() for dtype in frame.dtypes):
+            # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
+            return _write(frame.to_arrow(), compression="snappy")
+        if frame.estimated_size() < _WORTH_CHOOSING:
+            buffer = io.BytesIO()
+            frame.write_parquet(buffer, compression="snappy")
+            return buffer.getbuffer()
+        names = tuple(frame.columns)
+        if names not in self._choices:
+            self._choices[names] = _choose(frame, searched)
+        return _write(_as_arrow(frame), write_batch_size=8192, **self._choices[names])
+
+
+def _choose(frame: pl.DataFrame, searched: Collection[str]) -> dict[str, object]:
     """Text gets statistics only if it is `searched`, since its bounds are slow to find."""
-    nested = any(dtype.is_nested() for dtype in frame.dtypes)
-    if not nested and frame.estimated_size() < _WORTH_CHOOSING:
-        buffer = io.BytesIO()
-        frame.write_parquet(buffer, compression="snappy")
-        return buffer.getbuffer()
-    if nested:
-        # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
-        return _write(frame.to_arrow(), compression="snappy")
     sample = frame[:: 1 + frame.height // _SAMPLE_ROWS].rechunk()
     repeating = [column.name for column in sample if _repeats(column, frame.height)]
-    return _write(
-        _as_arrow(frame),
-        write_batch_size=8192,
-        use_dictionary=repeating,
-        compression=_codecs(_as_arrow(sample), repeating),
-        write_statistics=[
+    return {
+        "use_dictionary": repeating,
+        "compression": _codecs(_as_arrow(sample), repeating),
+        "write_statistics": [
             name
             for name, dtype in frame.schema.items()
             if dtype != pl.Binary and (dtype != pl.String or name in searched)
         ],
-    )
+    }
 
 
 def _repeats(sample: pl.Series, rows: int) -> bool:
     """Whether the column seems to have each value four times or more, by the birthday bound."""
     filled = len(sample) - sample.null_count()
     repeats = filled - (sample.n_unique() - sample.has_nulls())
-    return repeats > min(filled * 0.75, 2 * filled**2 / rows)
+    return repeats >= min(filled * 0.75, 2 * filled**2 / rows)
 
 
 def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
@@ -54,7 +64,8 @@ def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
     for place, name in enumerate(sample.column_names):
         chunk = group.column(place)
         shrinks = chunk.total_compressed_size < _WORTH_COMPRESSING * chunk.total_uncompressed_size
-        codecs[name] = "snappy" if shrinks or name in repeating else "none"
+        unknown = sample.column(place).null_count > len(sample) / 2
+        codecs[name] = "snappy" if shrinks or unknown or name in repeating else "none"
     return codecs
 
 

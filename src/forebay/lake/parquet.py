@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -16,7 +16,7 @@ from forebay.delivery import Shape
 from forebay.kernel.columns import cell, widen
 from forebay.kernel.dtypes import polars_type
 from forebay.lake.commit import NewFile
-from forebay.lake.encoding import as_parquet
+from forebay.lake.encoding import Encoder
 from forebay.lake.table import Table, TableFile
 
 _COLUMNS_WITH_STATISTICS = 32
@@ -34,6 +34,7 @@ class TableFiles:
     partition_by: tuple[str, ...]
     searched: tuple[str, ...]
     """The columns that always get statistics."""
+    encoder: Encoder = field(default_factory=Encoder, compare=False)
 
     def write(self, frame: pl.DataFrame) -> NewFile:
         """Writes rows that all belong to one partition."""
@@ -44,7 +45,7 @@ class TableFiles:
             if cell(name) in frame.columns and name not in partition and type_name != "null"
         ]
         searched = {one.name for one in columns if cell(one.name) in map(cell, self.searched)}
-        data = as_parquet(pl.DataFrame(columns), searched)
+        data = self.encoder.as_parquet(pl.DataFrame(columns), searched)
         folders = [_folder(name, text) for name, text in partition.items()]
         path = "/".join([*folders, f"part-{uuid.uuid4().hex}.parquet"])
         self.table.put(path, data)

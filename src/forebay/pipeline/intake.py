@@ -1,10 +1,11 @@
 """Landing: which of a source's offers are new deliveries, and under which date."""
 
 import hashlib
+import importlib
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -45,8 +46,8 @@ def natural_order(name: str) -> list[tuple[str, int]]:
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,30})", name)]
 
 
-def take_in(job: Job, state: State, request: Request, meanwhile: Callable[[], object]) -> Intake:
-    """Copies what is new. `meanwhile` runs beside the copying, if there is any."""
+def take_in(job: Job, state: State, request: Request, meanwhile: Sequence[str]) -> Intake:
+    """Copies what is new. `meanwhile` names modules to import for as long as that takes."""
     landing = _Landing(job, state, request, meanwhile)
     with find_offers(job.name, job.definition, request, landing) as offers:
         landing.land_refused([offer for offer in offers if offer.refusal])
@@ -61,9 +62,7 @@ def take_in(job: Job, state: State, request: Request, meanwhile: Callable[[], ob
 
 
 class _Landing:
-    def __init__(
-        self, job: Job, state: State, request: Request, meanwhile: Callable[[], object]
-    ) -> None:
+    def __init__(self, job: Job, state: State, request: Request, meanwhile: Sequence[str]) -> None:
         self._job, self._state, self._request, self._meanwhile = job, state, request, meanwhile
         self._now = datetime.now(UTC)
         self._stamp = (request.single and request.first) or self._now
@@ -207,10 +206,12 @@ class _Landing:
         pool = ThreadPoolExecutor(_TRANSFERS_AT_ONCE)
         try:
             self._job.report("copying", 0, len(offers))
-            batches = pool.map(fetch_some, range(0, len(offers), step))
-            self._meanwhile()
+            batches = [pool.submit(fetch_some, start) for start in range(0, len(offers), step)]
+            for module in self._meanwhile:
+                if not all(batch.done() for batch in batches):
+                    importlib.import_module(module)
             for batch in batches:
-                results += batch
+                results += batch.result()
                 self._job.report("copying", len(results), len(offers))
         except BaseException as error:
             pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)

@@ -181,8 +181,9 @@ class Reader:
         # A piece whose types are not the table's would only be written again.
         expected = table_shape([*self._shapes, *shapes], job.feed)
         types = {name_key(name): type_name for name, type_name in expected}
+        files = table_files(job.table, job.feed, expected)
         return {
-            piece.label: table_files(job.table, job.feed, expected)
+            piece.label: files
             for piece in pieces
             if all(found in ("null", types[name_key(name)]) for name, found in piece.binding.shape)
         }

@@ -1,6 +1,5 @@
 """The commands that change which deliveries are loaded: run, release, retract and rebuild."""
 
-import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Literal
@@ -28,7 +27,13 @@ from forebay.sources.naming import escaped
 from forebay.sources.offer import Request
 from forebay.stores.store import Blob
 
-_LOADING = "forebay.pipeline.deciding"
+_NEEDED_NEXT = (
+    "forebay.pipeline.deciding",
+    "deltalake",
+    "forebay.formats.delimited",
+    "pyarrow.compute",
+    "pyarrow.parquet",
+)
 _NAMES_IN_A_MESSAGE = 5
 
 
@@ -44,9 +49,7 @@ def run(job: Job, request: Request) -> FeedResult:
         # The run that got there first may have taken the very files that this one waited for.
         asked = replace(request, waits=False) if number else request
         try:
-            intake = take_in(
-                job, ledger.state, asked, meanwhile=lambda: importlib.import_module(_LOADING)
-            )
+            intake = take_in(job, ledger.state, asked, meanwhile=_NEEDED_NEXT)
         except NothingArrived as error:
             missed = error
             result = _advance(job, ledger, standing, "run", prompts, doubted)
