@@ -31,16 +31,20 @@ BARE = {
     "csv": "import pyarrow.csv as c; d = pl.from_arrow(c.read_csv(path))",
     "csv.gz": "import pyarrow.csv as c; d = pl.from_arrow(c.read_csv(path))",
     "parquet": "d = pl.read_parquet(path)",
-    "jsonl": "d = pl.read_ndjson(path)",
+    "jsonl": "import pyarrow.json as j; d = pl.from_arrow(j.read_json(path))",
     "json": "d = pl.read_json(path)",
-    "xlsx": "d = pl.read_excel(path)",
+    "xlsx": "import python_calamine as c; "
+    "names, *rows = c.load_workbook(path).get_sheet_by_index(0).to_python(); "
+    "d = pl.DataFrame(dict(zip(names, map(list, zip(*rows)))), strict=False)",
 }
 
 
 def _write(frame: pl.DataFrame, path: Path, ending: str) -> int:
     text = frame.with_columns(pl.col("seen_at").dt.strftime("%Y-%m-%dT%H:%M:%S"))
+    if ending == "json":
+        frame = text = text.head(len(text) // 3)  # the bare read holds it many times over
     if ending == "xlsx":
-        frame = frame.head(len(frame) // 10)
+        frame = frame.head(len(frame) // 20)
         frame.write_excel(path)
     elif ending == "csv.gz":
         path.write_bytes(gzip.compress(text.write_csv().encode(), 1))
@@ -62,7 +66,7 @@ def _load(folder: Path, runs: int, expected: int):
 
 
 def formats(rows: int, runs: int) -> None:
-    frame = next(snapshots(rows // 3))
+    frame = next(snapshots(rows))
     for ending, read in BARE.items():
         with project(source="inbox/*", columns=CUSTOMERS.columns) as folder:
             path = folder / f"inbox/a.{ending}"

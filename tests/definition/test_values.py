@@ -264,3 +264,21 @@ def test_rules(column, good, bad, rule):
     problems = check_rules(values, column, format).to_list()
     assert problems[: len(good)] == [None] * len(good)
     assert all(f"`{rule}`" in problem for problem in problems[len(good) :])
+
+
+@pytest.mark.parametrize("type_name", ["date", "timestamp"])
+@pytest.mark.parametrize(
+    "usual", ["2026-01-31", "2026-01-31T00:00:00", "2026-01-31 00:00", "2026-01-31T00:00:00.000Z"]
+)
+def test_a_time_is_read_alike_among_few_cells_and_among_many(type_name, usual):
+    others = [None, "2026-02-30", "0004-01-01", "0001-01-01", "2026-1-5", " 2026-01-05", "20260105"]
+    others += ["9999-12-31T23:59:59.999999", "2026-01-05", "2026-01-05Z", "2026-01-05T10Z"]
+    times = ["10", "10:30", "24:00:00", "10:30:60", "10:30:00.1234567", "10:30:00.5", "10:30:00."]
+    zones = ["", "Z", "+01:00", "+01", "+0100"]
+    others += [f"2026-01-05T{time}{zone}" for time in times for zone in zones]
+    for other in others:
+        few, many = (
+            read([usual] * count + [other], type_name, timezone="Europe/Paris")[-2:]
+            for count in (1, 9000)
+        )
+        assert few == many, other

@@ -32,6 +32,19 @@ def test_sail_reads_every_type(site, sail, partition_by):
     assert in_order(found.select(TYPED.columns).cast(TYPED.schema)) == in_order(TYPED)
 
 
+def test_sail_reads_large_files_whose_columns_are_encoded_each_its_own_way(site, sail):
+    many = TYPED[[0, 1, 2, 3] * 25_000].with_columns(
+        id=pl.int_range(pl.len()), noise=pl.int_range(pl.len()).hash().cast(pl.String)
+    )
+    site.define(source="inbox/{date}.parquet", mode="history", key=["id"])
+    for number, rows in enumerate([many, many[1:]], 1):
+        site.deliver(f"2026-01-0{number}.parquet", rows)
+        succeeded(site.run())
+    found = sail(f"select * from delta.`{site.lake}/tables/t`")
+    for table in (found, site.table()):
+        assert table.select(many.columns).cast(many.schema).sort("id").equals(many)
+
+
 def test_filters_on_history_lose_no_row(site, sail):
     """Versions begin within one millisecond, which is all that Delta's statistics can tell."""
     site.define(

@@ -1,5 +1,6 @@
 """`maintain` changes no row, and removes only what nothing has needed for seven days."""
 
+import polars as pl
 import pytest
 from deltalake import DeltaTable
 from faults.breaking import killed_before
@@ -91,3 +92,26 @@ def test_quarantined_and_superseded_deliveries_stay(site):
     assert all(path.exists() for path in kept)
     succeeded(site.project.retract("t", name_of(1)))
     assert site.rows("amount")[0] == (0,)
+
+
+def test_sorted_history_lets_a_keys_timeline_skip_files(site):
+    site.define(source="inbox/{date}.parquet", mode="history", key=["id"])
+    keys = pl.int_range(4000, eager=True).alias("id")
+    for number in range(1, 9):
+        rows = keys.shuffle(number).to_frame().with_columns(step=(pl.col("id") + number) // 3)
+        site.deliver(f"2026-01-0{number}.parquet", rows)
+        succeeded(site.run(memory="12MB"))
+    before, timeline = rows_of(site), site.project.show("t", key=[1234])
+    succeeded(site.project.maintain(memory="12MB"))
+    files = pl.DataFrame(DeltaTable(site.lake / "tables/t").get_add_actions(flatten=True))
+    succeeded(site.project.maintain(memory="12MB"))
+    assert len(DeltaTable(site.lake / "tables/t").file_uris()) == files.height
+    assert rows_of(site) == before
+    succeeded(site.project.verify())
+
+    elsewhere = files.filter(~pl.lit(1234).is_between("min.id", "max.id"))["path"]
+    assert len(elsewhere) > files.height / 2
+    for path in elsewhere:
+        (site.lake / "tables/t" / path).unlink()
+    assert site.project.show("t", key=[1234]).equals(timeline)
+    assert timeline["step"].to_list() == [411, 412, 413, 414]

@@ -74,16 +74,19 @@ def test_a_refusal_names_the_setting_that_reads_the_file(
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FOREBAY_SEEDS", 6))))
-def test_cells_and_lines_equal_the_standard_librarys_however_the_file_is_cut(site, load, seed):
+@pytest.mark.parametrize("untidy", [0, 0.1])
+def test_cells_and_lines_equal_the_standard_librarys_however_the_file_is_cut(
+    site, load, seed, untidy
+):
     dice = random.Random(seed)
     separator, end = dice.choice(",;\t|"), dice.choice(["\n", "\r\n"])
     pieces = ["a", "é", '"', "\n", "\r\n", separator, "5", "x y"]
     text, good, bad = separator.join(["n", "left", "right"]) + end, [], []
     for number in range(300):
-        text += end * (dice.random() < 0.1)
+        text += end * (dice.random() < untidy)
         line = len(text.splitlines()) + 1
         cells = ["".join(dice.choices(pieces, k=dice.randrange(1, 4))) for _ in range(2)]
-        ragged = number > 5 and dice.random() < 0.05
+        ragged = number > 5 and dice.random() < untidy / 2
         row = [str(number), *cells, "more"][: dice.choice([2, 4]) if ragged else 3]
         buffer = io.StringIO()
         csv.writer(buffer, delimiter=separator, lineterminator="\r\n").writerow(row)
@@ -93,6 +96,32 @@ def test_cells_and_lines_equal_the_standard_librarys_however_the_file_is_cut(sit
     load("a.csv", text, memory=memory, max_rejects=300, format={"separator": separator})
     assert site.rows("_line", "n", "left", "right") == good
     assert site.project.rejects("t")["line"].to_list() == [row[0] for row in bad]
+
+
+@pytest.mark.parametrize("long", ["7,a,b,c", "7,a,b,", '7,a,b,""'])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_long_row_does_not_hide_a_short_one(site, load, long, end):
+    lines = ["n,left,right", *['1,"",x^'] * 6, "6,a", long, "8,a,"]
+    load("a.csv", end.join(lines) + end, max_rejects=2)
+    assert site.rows("n", "left", "right") == [*[("1", None, "x^")] * 6, ("8", "a", None)]
+    assert site.project.rejects("t")["line"].to_list() == [8, 9]
+
+
+@pytest.mark.parametrize("spoilt", ['"a"b', '"a,"b', '""b', '"a"""b'])
+def test_text_after_a_closing_quote_is_found_at_any_offset(site, load, spoilt):
+    site.define(source="inbox/*", max_rejects=1)
+    for shift in range(70):
+        site.deliver(f"{shift}.csv", f'n,text\n1,"{"x" * shift}y"\n2,"z"\n3,{spoilt}\n')
+        if shift % 23 == 0:
+            site.run()
+    assert site.run().exit_code == 0
+    assert site.project.rejects("t")["line"].to_list() == [4] * 70
+    assert site.table().height == 140
+
+
+def test_a_row_that_starts_like_compressed_data_is_text(site, load):
+    load("a.csv", "left,right\nx^2,1\n")
+    assert site.rows("left", "right") == [("x^2", "1")]
 
 
 def test_files_of_two_layouts_merge_and_an_empty_one_is_quarantined(site):

@@ -246,3 +246,12 @@ def test_an_empty_snapshot_needs_a_release(site):
 def test_an_unknown_delivery_is_a_usage_error(site):
     with pytest.raises(forebay.UsageError, match="forebay status t"):
         site.define(source=DATED).project.retract("t", "nothing.csv")
+
+
+def test_hundreds_of_files_in_one_run_all_reach_raw(site):
+    site.define(source="inbox/*.csv")
+    for number in range(250):
+        site.deliver(f"{number}.csv", f"n\n{number}\n" if number else "")
+    assert site.run().exit_code == 1
+    assert site.table().height == len(list(site.lake.glob("raw/t/*/*/*.csv"))) == 249
+    assert site.project.verify().exit_code == 0

@@ -158,8 +158,8 @@ class Walk:
 
 def check_depth(texts: pl.Series) -> None:
     """Parsers recurse, so this comes first. Brackets in strings do not count."""
-    many = texts.filter(texts.str.contains(r"(?s).[\[{]"))
-    many = many.filter(many.str.count_matches(r"[\[{]") > DEEPEST_JSON)
+    arrays, objects = (texts.str.count_matches(mark, literal=True) for mark in "[{")
+    many = texts.filter(arrays + objects > DEEPEST_JSON)
     if len(many):
         brackets = many.str.extract_all(r'"(?:[^"\\]|\\.)*"|[\[\]{}]')
         step = pl.element().is_in(["[", "{"]).cast(pl.Int32) - pl.element().is_in(["]", "}"])

@@ -1,7 +1,6 @@
 """Takes a delivery out of gzip, bzip2, zstd or zip."""
 
 import bz2
-import gzip
 import lzma
 import re
 import zipfile
@@ -13,6 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from forebay.delivery import Refusal
 from forebay.formats.limits import check_expansion
@@ -23,7 +23,15 @@ _SIGNATURE = re.compile(
 )
 _EXTENSION = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
-_DAMAGE = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE: tuple[Any, ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    zlib.error,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 _MOST_LAYERS = 3
 
 
@@ -57,7 +65,7 @@ def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str, bytes]:
 def _open_stream(path: Path, packing: str) -> Any:
     if packing == "zstd":
         return pa.input_stream(str(path), compression="zstd")
-    streams: dict[str, Any] = {"gzip": gzip.GzipFile, "bzip2": bz2.BZ2File, "xz": lzma.LZMAFile}
+    streams: dict[str, Any] = {"gzip": igzip.IGzipFile, "bzip2": bz2.BZ2File, "xz": lzma.LZMAFile}
     return streams[packing](path)
 
 

@@ -34,6 +34,8 @@ class TableFiles:
     partition_by: tuple[str, ...]
     searched: tuple[str, ...]
     """The columns that always get statistics."""
+    prefix: str = "part-"
+    """Starts the names of the files that it writes."""
     encoder: Encoder = field(default_factory=Encoder, compare=False)
 
     def write(self, frame: pl.DataFrame) -> NewFile:
@@ -47,7 +49,7 @@ class TableFiles:
         searched = {one.name for one in columns if cell(one.name) in map(cell, self.searched)}
         data = self.encoder.as_parquet(pl.DataFrame(columns), searched)
         folders = [_folder(name, text) for name, text in partition.items()]
-        path = "/".join([*folders, f"part-{uuid.uuid4().hex}.parquet"])
+        path = "/".join([*folders, f"{self.prefix}{uuid.uuid4().hex}.parquet"])
         self.table.put(path, data)
         return NewFile(path, len(data), frame.height, partition, _statistics(columns, searched))
 

@@ -93,6 +93,27 @@ class Snapshot:
             for action in actions.sort("path").iter_rows(named=True)
         ]
 
+    def without_value(self, column: str, value: int | str) -> set[str]:
+        """The paths of the files whose statistics rule out this value of a column."""
+        import polars as pl
+
+        actions = pl.DataFrame(self.delta.get_add_actions(flatten=False))
+        if "min" not in actions.columns:
+            return set()
+        low, high = (
+            actions[bound].struct.unnest().get_column(column, default=None)
+            for bound in ("min", "max")
+        )
+        if low is None or high is None:
+            return set()
+        # Other writers cut long texts short.
+        return {
+            unquote(path)
+            for path, least, most in zip(actions["path"], low, high, strict=True)
+            if None not in (least, most)
+            and (value < least or (value[: len(most)] if isinstance(value, str) else value) > most)
+        }
+
     @property
     def features(self) -> list[str]:
         """What another tool has switched on that plain Parquet readers do not honour."""

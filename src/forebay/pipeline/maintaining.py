@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from urllib.parse import unquote
 
 from forebay.definition.feed import DATE, Feed
@@ -22,9 +23,10 @@ from forebay.pipeline.job import WORK, Job
 from forebay.pipeline.redefinition import recorded_feed
 from forebay.pipeline.results import FeedResult
 from forebay.pipeline.rows import table_files
+from forebay.pipeline.sorting import SortFiles, is_sorted, tiles_to_sort
 from forebay.pipeline.verify_reading import sha256_of
 from forebay.pipeline.versions import may_hold_current, pack_files
-from forebay.pipeline.writing import CopyFiles, Sink, write_all
+from forebay.pipeline.writing import CopyFiles, Sink, Task, write_all
 from forebay.stores.store import Blob
 
 RETENTION = timedelta(days=7)
@@ -60,10 +62,12 @@ def _compact(job: Job, ledger: Ledger) -> str:
     feed = recorded_feed(ledger.state, job.feed)
     shape = tuple((name, type_name) for name, type_name in ledger.state.fact(TABLE_FACT)["shape"])
     sink = Sink(feed, table_files(job.table, feed, shape), job.engine.split_size)
-    tasks = [
-        CopyFiles(sink, pack)
-        for pack in _packs(feed, sink.files, standing.snapshot.files, sink.split_size)
-    ]
+    listed = sorted(standing.snapshot.files, key=partial(_place_in_time, feed))
+    tiles = list(tiles_to_sort(sink, listed))
+    sorting = {file.path for tile in tiles for file in tile}
+    others = [file for file in listed if file.path not in sorting and not is_sorted(file)]
+    tasks: list[Task] = [SortFiles(sink, tile) for tile in tiles]
+    tasks += [CopyFiles(sink, pack) for pack in _packs(feed, sink.files, others, sink.split_size)]
     if not tasks:
         return "No files need compacting."
     written = write_all(job.engine, sink, tasks)
@@ -74,15 +78,21 @@ def _compact(job: Job, ledger: Ledger) -> str:
     return f"Compacted {len(written.removed):,} files into {len(written.added):,}."
 
 
+def _time_column(feed: Feed) -> str:
+    return feed.history_columns.valid_to if feed.mode == "history" else DATE
+
+
+def _place_in_time(feed: Feed, file: TableFile) -> datetime:
+    return file.low.get(_time_column(feed)) or datetime.min.replace(tzinfo=UTC)
+
+
 def _packs(
     feed: Feed, files: TableFiles, listed: list[TableFile], size: int
 ) -> Iterator[list[TableFile]]:
     """Small files that are neighbours in time, and files that mix current and closed versions."""
-    time = feed.history_columns.valid_to if feed.mode == "history" else DATE
+    time = _time_column(feed)
     alike: dict[object, list[TableFile]] = defaultdict(list)
-    for file in sorted(
-        listed, key=lambda file: file.low.get(time) or datetime.min.replace(tzinfo=UTC)
-    ):
+    for file in listed:
         if feed.mode == "history" and file.nulls.get(time) not in (0, file.rows):
             yield [file]
         elif files.weight(file) < size // _SMALL_SHARE_OF_A_SPLIT:

@@ -1,6 +1,6 @@
 """Reading a feed's rows and its bad rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import polars as pl
@@ -44,7 +44,13 @@ def rows(
         raise UsageError(f"The feed '{job.name}' has no table yet. Run `forebay run {job.name}`.")
     feed = recorded_feed(state, job.feed)
     shape: Shape = tuple((name, type_name) for name, type_name in fact["shape"])
-    wanted = _moment(feed, as_of, timeline=key is not None) & _of_key(feed, dict(shape), key)
+    parts = _key_parts(feed, shape, key)
+    wanted = _moment(feed, as_of, timeline=key is not None)
+    skipped: set[str] = set()
+    for name, value in parts.items():
+        wanted &= pl.col(cell(name)).eq_missing(pl.lit(value).first())
+        if value[0] is not None and (value.dtype.is_integer() or value.dtype == pl.String):
+            skipped |= snapshot.without_value(name, value[0])
     digests = (
         (feed.history_columns.key_hash, feed.history_columns.non_key_hash)
         if feed.mode == "history"
@@ -54,7 +60,7 @@ def rows(
     yield pl.DataFrame(widen(pl.Series(name, []), type_name) for name, type_name in shown)
     files = table_files(job.table, feed, shape)
     for file in snapshot.files:
-        if _may_hold(file, feed, as_of, timeline=key is not None):
+        if file.path not in skipped and _may_hold(file, feed, as_of, timeline=key is not None):
             for batch in files.read(file, _BATCH, [name for name, _ in shown]):
                 found = batch.filter(wanted)
                 yield pl.DataFrame(found[cell(name)].alias(name) for name, _ in shown)
@@ -102,22 +108,24 @@ def _may_hold(file: TableFile, feed: Feed, as_of: datetime | None, timeline: boo
     return may_hold_period(file, feed, to_micros(as_of), to_micros(as_of))
 
 
-def _of_key(feed: Feed, types: Mapping[str, str], key: Sequence[str | None] | None) -> pl.Expr:
+def _key_parts(feed: Feed, shape: Shape, key: Sequence[str | None] | None) -> dict[str, pl.Series]:
+    """By the table's name for each key column, the one value that is asked for."""
     if key is None:
-        return pl.lit(True)
+        return {}
     if len(key) != len(feed.key):
         expected = (
             f"a value for each of {', '.join(feed.key)}" if feed.key else "a feed that has a `key`"
         )
         raise UsageError(f"--key: expected {expected}, found {len(key)}.")
-    by_cell = {cell(name): stored_type(type_name) for name, type_name in types.items()}
-    conditions = []
-    for name, text in zip(feed.key, key, strict=True):
+    by_cell = {cell(name): (name, stored_type(type_name)) for name, type_name in shape}
+    parts = {}
+    for asked, text in zip(feed.key, key, strict=True):
+        name, type_name = by_cell[cell(asked)]
         if not text:
-            conditions.append(pl.col(cell(name)).is_null())
+            parts[name] = widen(pl.Series([None]), type_name)
             continue
-        reading = read_stated((text,), by_cell[cell(name)], Format(), ())
+        reading = read_stated((text,), type_name, Format(), ())
         if reading.problems is not None:
-            raise UsageError(f"--key: '{text}' is no value of '{name}': {reading.problems[0]}")
-        conditions.append(pl.col(cell(name)) == pl.lit(reading.values).first())
-    return pl.all_horizontal(conditions)
+            raise UsageError(f"--key: '{text}' is no value of '{asked}': {reading.problems[0]}")
+        parts[name] = reading.values
+    return parts

@@ -1,0 +1,56 @@
+"""Sorts history by key, a few files at a time, so that one key's timeline skips most files.
+
+Files are sorted together with their neighbours in time, so as-of queries still skip as well.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from forebay.engines.engine import Output
+from forebay.kernel.columns import cell
+from forebay.lake.table import TableFile
+from forebay.pipeline.versions import may_hold_current, pack_files
+from forebay.pipeline.writing import Sink, Written
+
+_PREFIX = "sorted-"
+_FILES_TO_A_TILE = 4
+
+
+def is_sorted(file: TableFile) -> bool:
+    return file.path.rpartition("/")[2].startswith(_PREFIX)
+
+
+def tiles_to_sort(sink: Sink, listed: Sequence[TableFile]) -> Iterator[list[TableFile]]:
+    """Runs of the listed files, which are in time order. Too short a run waits for more."""
+    feed, size = sink.feed, _FILES_TO_A_TILE * sink.split_size
+    if feed.mode != "history":
+        return
+    alike: dict[object, list[TableFile]] = defaultdict(list)
+    for file in listed:
+        unmixed = file.nulls.get(feed.history_columns.valid_to) in (0, file.rows)
+        if unmixed and not is_sorted(file):
+            alike[str(file.partition), may_hold_current(file, feed)].append(file)
+    for group in alike.values():
+        for tile in pack_files(sink.files, group, size):
+            if size // 2 <= sum(map(sink.files.weight, tile)) <= size:
+                yield tile
+
+
+@dataclass(frozen=True)
+class SortFiles:
+    sink: Sink
+    tile: list[TableFile]
+
+    def __call__(self, collector: int, _: object) -> Output[Written]:
+        sink = replace(self.sink, files=replace(self.sink.files, prefix=_PREFIX))
+        slices = (rows for file in self.tile for rows in sink.files.read(file, sink.split_size))
+        rows = pl.concat(slices, rechunk=True)
+        order = rows.select(pl.arg_sort_by(list(map(cell, sink.feed.key)))).to_series()
+        step = -(-len(order) // _FILES_TO_A_TILE)
+        written = Written(removed=self.tile)
+        for start in range(0, len(order), step):
+            written.added += sink.collect(rows[order.slice(start, step)]).value.added
+        return Output(written)
