@@ -87,7 +87,7 @@ class Inquiry:
         self._open_findings, self._open_tallies, self._open_shortfalls = {}, {}, {}
         if findings:
             new = list(findings.values())
-            self._reader.read_new(new, self._hopeful(new), self._familiar(new))
+            self._reader.read_new(new, self._hopeful(new), partial(self._familiar, new))
         elif tallies:
             self._tally(list(tallies.values()))
         elif shortfalls:

@@ -1,7 +1,8 @@
 """Reads each delivery that a job needs once, and remembers what came of it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from forebay.pipeline.rows import table_files
 from forebay.pipeline.scanning import EXAMPLES, PartReport, PieceReport, Scan
 
 SIGHTING_SIZE = 80
+Guess = Callable[[], Familiar | None]
 
 
 class Draft(NamedTuple):
@@ -85,10 +87,10 @@ class Reader:
         """The table's own thin rows, which must stay in the same buckets."""
 
     def read_new(
-        self, deliveries: Sequence[Delivery], hopeful: Collection[str], familiar: Familiar | None
+        self, deliveries: Sequence[Delivery], hopeful: Collection[str], guess: Guess
     ) -> None:
         """Takes deliveries through the gate. The `hopeful` ones are written out at once."""
-        self._read(deliveries, hopeful, as_loaded=False, familiar=familiar)
+        self._read(deliveries, hopeful, as_loaded=False, guess=guess)
 
     def read_loaded(self, deliveries: Iterable[Delivery], hopeful: Collection[str] = ()) -> None:
         unread = list({one.id: one for one in deliveries if one.id not in self.findings}.values())
@@ -140,19 +142,14 @@ class Reader:
         deliveries: Sequence[Delivery],
         hopeful: Collection[str],
         as_loaded: bool,
-        familiar: Familiar | None = None,
+        guess: Guess = lambda: None,
     ) -> None:
         if not deliveries:
             return
-        job, opened = self.job, []
-        for number, one in enumerate(deliveries):
-            job.report("opening", number, len(deliveries))
-            path = self._landed.get(one.id) or job.zones.local_copy(one, job.scratch)
-            try:
-                opened.append(self._cutter.open(one, path, as_loaded=as_loaded))
-            except Refusal as refusal:
-                self.findings[one.id] = Finding(refusal=refusal.reason)
-        job.report("opening", len(deliveries), len(deliveries))
+        job = self.job
+        with ThreadPoolExecutor(1) as pool:  # opening takes one core
+            guessing = pool.submit(guess)
+            opened, familiar = self._open(deliveries, as_loaded), guessing.result()
         promising = [one for one in opened if one.delivery.id in hopeful and not one.binding.drift]
         sure = set(map(id, promising))
         drafted = self._cutter.cut(promising)
@@ -169,6 +166,18 @@ class Reader:
         self.sightings.append(stage)
         self.pieces += pieces
         self._gather(opened, tasks, stage.values)
+
+    def _open(self, deliveries: Sequence[Delivery], as_loaded: bool) -> list[Opened]:
+        job, opened = self.job, []
+        for number, one in enumerate(deliveries):
+            job.report("opening", number, len(deliveries))
+            path = self._landed.get(one.id) or job.zones.local_copy(one, job.scratch)
+            try:
+                opened.append(self._cutter.open(one, path, as_loaded=as_loaded))
+            except Refusal as refusal:
+                self.findings[one.id] = Finding(refusal=refusal.reason)
+        job.report("opening", len(deliveries), len(deliveries))
+        return opened
 
     def _draft_files(
         self, pieces: Sequence[Piece], opened: Sequence[Opened]
