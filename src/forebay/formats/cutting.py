@@ -12,6 +12,7 @@ from forebay.formats.cells import CELLS
 from forebay.formats.dialect import Dialect, dialect_of
 from forebay.formats.lines import has_bare_returns, line_offsets, texts_between, without_line_end
 from forebay.formats.quoting import Survey, literal, survey_quotes
+from forebay.kernel.pairs import all_but
 
 _BLOCK = 2**20
 _ENDS_IN_SPACE = re.compile(rb"[ \t][\r\n]")
@@ -186,4 +187,4 @@ def _explain(miscounted: pl.DataFrame, dialect: Dialect, width: int) -> pl.DataF
 
 
 def _without(values: pl.Series, positions: pl.Series) -> pl.Series:
-    return values.filter(pl.repeat(True, len(values), eager=True).scatter(positions, False))
+    return values.filter(all_but(positions, len(values)))

@@ -5,6 +5,8 @@ import re
 import polars as pl
 import pyarrow as pa
 
+from forebay.formats.masks import positions
+
 LINE_END = re.compile(rb"\r\n|\n|\r")
 _LF, _CR = 10, 13
 _WORTH_VECTORS = 2**17
@@ -31,7 +33,7 @@ def has_bare_returns(data: bytes) -> bool:
 
 def line_ends(data: bytes) -> pl.Series:
     """The position of each line's last byte."""
-    return _ends(data).arg_true()
+    return positions(_ends(data))
 
 
 def line_offsets(data: bytes) -> pl.Series:

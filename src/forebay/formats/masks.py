@@ -3,6 +3,8 @@
 import polars as pl
 import pyarrow as pa
 
+_WORTH_PACKING = 2**18
+
 
 def packed(flags: pl.Series) -> pl.Series:
     """The first flag is the first word's lowest bit."""
@@ -16,6 +18,18 @@ def packed(flags: pl.Series) -> pl.Series:
 def unpacked(mask: pl.Series) -> pl.Series:
     data = mask.rechunk().to_arrow().buffers()[1]
     return pl.Series(pa.Array.from_buffers(pa.bool_(), 64 * len(mask), [None, data]))
+
+
+def positions(flags: pl.Series) -> pl.Series:
+    """`arg_true`, which takes a step for each flag, but eight at a time if no two are that near."""
+    if len(flags) < _WORTH_PACKING:
+        return flags.arg_true()
+    data = packed(flags).to_arrow().buffers()[1]
+    eights = pl.Series(pa.Array.from_buffers(pa.uint8(), data.size, [None, data]))
+    marked = (eights != 0).arg_true()
+    if len(marked) < int(flags.sum()):
+        return flags.arg_true()
+    return marked * 8 + eights.gather(marked).bitwise_trailing_zeros()
 
 
 def count(mask: pl.Series) -> int:

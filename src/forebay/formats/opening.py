@@ -13,7 +13,7 @@ from forebay.delivery import Refusal
 from forebay.formats.document import Document, Opening
 from forebay.formats.limits import empty_file
 from forebay.formats.trailer import check_trailer
-from forebay.formats.unpacking import unpack
+from forebay.formats.unpacking import plain_name, unpack
 from forebay.kernel.binding import listing
 
 # By name, so that a run imports only the libraries of the formats that it meets.
@@ -63,6 +63,11 @@ def open_document(
     if document.format.trailer:
         check_trailer(document)
     return document
+
+
+def is_delimited(name: str, format: Format) -> bool:
+    """As far as the name and the settings tell, without opening the file."""
+    return _kind(format, plain_name(name), b"") == "csv"
 
 
 def _kind(format: Format, name: str, start: bytes) -> str:

@@ -42,7 +42,7 @@ def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str, bytes]:
         with open(path, "rb", buffering=0) as file:
             start = file.read(16)
         found = _SIGNATURE.match(start)
-        name = _EXTENSION.sub("", name)
+        name = plain_name(name)
         if not found:
             return path, name, start
         packing = str(found.lastgroup)
@@ -60,6 +60,10 @@ def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str, bytes]:
         with packed:
             _copy(packed, packing, path, delivered.stat().st_size)
     raise Refusal("expansion", f"The file is packed more than {_MOST_LAYERS} times over.")
+
+
+def plain_name(name: str) -> str:
+    return _EXTENSION.sub("", name)
 
 
 def _open_stream(path: Path, packing: str) -> Any:

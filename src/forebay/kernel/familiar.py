@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from forebay.kernel.columns import compacted
+
 _SLOTS_TO_A_ROW = 4
 BYTES_TO_A_ROW = 4 * _SLOTS_TO_A_ROW
 
@@ -22,9 +24,11 @@ class Familiar:
             marks = marks.scatter(*_slots_and_marks(some, len(marks)))
         return cls(marks)
 
-    def are_new(self, digests: pl.Series) -> pl.Series:
+    def worth_keeping(self, rows: pl.DataFrame, digests: pl.Series) -> pl.DataFrame:
+        """The rows that seem new, or all of them if a copy of those would save little."""
         slots, marks = _slots_and_marks(digests, len(self.marks))
-        return self.marks.gather(slots) != marks
+        new = self.marks.gather(slots) != marks
+        return compacted(rows.filter(new)) if 3 * new.sum() < len(new) else rows
 
 
 def _slots_and_marks(digests: pl.Series, size: int) -> tuple[pl.Series, pl.Series]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from forebay.kernel.fingerprint import low_half
+from forebay.kernel.pairs import all_but, equal_pairs
 
 BEGINNING = -(2**63)
 VERSIONS = pl.Schema(
@@ -125,21 +125,18 @@ def _without_steady_keys(
         return versions, sightings, 0
     spans = (pl.col("start") < min(days.days)) & (pl.col("end") > max(days.days)).fill_null(True)
     plain = ~pl.col("bad") & ~pl.col("deletes")
-    number = pl.int_range(pl.len(), dtype=pl.UInt32)
-    stored, seen = (frame["key"] ^ frame["hash"] for frame in (versions, sightings))
-    left = versions.select(whole=pl.when(spans).then(low_half(stored)), version=number)
-    right = sightings.select(whole=pl.when(plain).then(low_half(seen)), sighting=number)
-    joined = left.lazy().join(right.lazy(), on="whole").select("version", "sighting")
-    pairs = joined.collect(engine="streaming")
-    pairs = pairs.filter(stored.rechunk()[pairs["version"]] == seen.rechunk()[pairs["sighting"]])
+    whole_row = pl.col("key") ^ pl.col("hash")
+    pairs = equal_pairs(
+        versions.select(pl.when(spans).then(whole_row)).to_series(),
+        sightings.select(pl.when(plain).then(whole_row)).to_series(),
+    )
     if len(days.loaded) > 1:
-        pairs = pairs.filter(pl.len().over("version") == len(days.loaded))
-
-    def without(frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
-        return frame.filter(pl.Series([True]).new_from_index(0, frame.height).scatter(rows, False))
-
-    steady = pairs.height // len(days.loaded)
-    return without(versions, pairs["version"]), without(sightings, pairs["sighting"]), steady
+        pairs = pairs.filter(pl.len().over("left") == len(days.loaded))
+    return (
+        versions.filter(all_but(pairs["left"], versions.height)),
+        sightings.filter(all_but(pairs["right"], sightings.height)),
+        pairs.height // len(days.loaded),
+    )
 
 
 def _events(frame: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:

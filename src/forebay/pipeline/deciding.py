@@ -51,7 +51,8 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
             stored = StoredVersions(
                 reader, table_files(job.table, feed, shape), standing.snapshot.files
             )
-    inquiry = Inquiry(reader, stored, state, case.doubted)
+    alone = len(case.prompts) == len(case.landed) == 1
+    inquiry = Inquiry(reader, stored, state, case.doubted, alone)
     try:
         with syncing(_large_copies(job, case)):
             decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)

@@ -16,6 +16,7 @@ from forebay.kernel.fingerprint import low_half
 from forebay.kernel.sightings import conflict_rejects, settle, tally
 from forebay.lake.state import State
 from forebay.lake.zones import Zones
+from forebay.pipeline.carrying import difference
 from forebay.pipeline.days import Day, by_name, day_in
 from forebay.pipeline.findings import Finding, Shortfall, Tally
 from forebay.pipeline.pieces import Piece
@@ -33,11 +34,19 @@ def _ids(deliveries: Sequence[Delivery]) -> Ids:
 
 class Inquiry:
     def __init__(
-        self, reader: Reader, stored: StoredVersions | None, state: State, doubted: Collection[str]
+        self,
+        reader: Reader,
+        stored: StoredVersions | None,
+        state: State,
+        doubted: Collection[str],
+        alone: bool,
     ) -> None:
-        """What the ledger says of a loaded delivery stands, unless it is `doubted`."""
+        """What the ledger says of a loaded delivery stands, unless it is `doubted`.
+
+        `alone` says that one new delivery is all there is to judge.
+        """
         self._reader, self._stored, self._feed, self._state = reader, stored, reader.job.feed, state
-        self._doubted = doubted
+        self._doubted, self._alone = doubted, alone
         newest = state.date_before(None)
         self._newest = day_in(state, newest, self._feed) if newest and stored else None
         self._accepted: dict[str, Finding] = {}
@@ -87,7 +96,8 @@ class Inquiry:
         self._open_findings, self._open_tallies, self._open_shortfalls = {}, {}, {}
         if findings:
             new = list(findings.values())
-            self._reader.read_new(new, self._hopeful(new), partial(self._familiar, new))
+            if not (self._alone and self._read_difference(new[0])):
+                self._reader.read_new(new, self._hopeful(new), partial(self._familiar, new))
         elif tallies:
             self._tally(list(tallies.values()))
         elif shortfalls:
@@ -139,13 +149,31 @@ class Inquiry:
         first_day = len(dates) == 1 and not self._newest and not feed.valid_from
         return set(_ids(deliveries)) if feed.mode == "append" or first_day else set()
 
+    def _day_before(self, deliveries: list[Delivery]) -> Day | None:
+        """The history's newest day, if these are the next snapshot after it."""
+        feed, newest, dates = self._feed, self._newest, {one.date for one in deliveries}
+        is_next = newest and len(dates) == 1 and min(dates) > newest.date
+        return newest if is_next and feed.mode == "history" and feed.full_snapshots else None
+
     def _familiar(self, deliveries: list[Delivery]) -> Familiar | None:
         """Most rows of the next snapshot are in the table, and will not be wanted again."""
-        feed, dates = self._feed, {one.date for one in deliveries}
-        if not (self._stored and self._newest and feed.mode == "history" and feed.full_snapshots):
-            return None
-        is_next = len(dates) == 1 and min(dates) > self._newest.date
-        return self._stored.familiar() if is_next else None
+        return self._stored.familiar() if self._stored and self._day_before(deliveries) else None
+
+    def _read_difference(self, delivery: Delivery) -> bool:
+        """Only where no other delivery's verdict can come into question."""
+        self._alone = False
+        day, state, stored = self._day_before([delivery]), self._state, self._stored
+        if not (stored and day and day.clean and len(day.loaded) == 1):
+            return False
+        if state.on(delivery.date) or state.in_slot(delivery.slot):
+            return False
+        if state.date_after(day.date, "quarantined"):
+            return False
+        found = difference(self._reader, day.loaded[0], delivery)
+        if not (found and stored.narrow_to(found.new, found.gone)):
+            return False
+        self._reader.read_rest(found.opened, found.carried)
+        return True
 
     def _read(self, *groups: Sequence[Delivery]) -> None:
         everyone = [one for group in groups for one in group]
@@ -213,6 +241,7 @@ class Inquiry:
         ).values
         for number, (before, parts) in enumerate(pairs):
             lacking, total = (sum(bucket[number][place] for bucket in answers) for place in (0, 1))
+            total += self._reader.carried
             self._shortfalls[_ids(before), _ids(parts)] = Shortfall(lacking, total)
 
 

@@ -73,10 +73,11 @@ class Reader:
         self.job, self._landed, self._shapes = job, landed, shapes
         self._cutter = Cutter(job.feed, job.engine, job.scratch, job.own_contract)
         self._thin_rows = 0
+        self._opened: dict[tuple[str, bool], Opened] = {}
         self.findings: dict[str, Finding] = {}
         self.pieces: list[Piece] = []
-        self.good_rows: dict[int, int] = {}
-        """By part number."""
+        self.carried = 0
+        """How many rows of the one new snapshot were not read, since the table has them."""
         self.drafts: dict[str, Draft] = {}
         """By piece label."""
         self.written: list[str] = []
@@ -85,6 +86,21 @@ class Reader:
         self.sightings: list[Stage[object]] = []
         self.versions: list[Stage[object]] = []
         """The table's own thin rows, which must stay in the same buckets."""
+
+    def open(self, delivery: Delivery, as_loaded: bool) -> Opened:
+        """Raises Refusal."""
+        key, job = (delivery.id, as_loaded), self.job
+        if key not in self._opened:
+            path = self._landed.get(delivery.id) or job.zones.local_copy(delivery, job.scratch)
+            self._opened[key] = self._cutter.open(delivery, path, as_loaded=as_loaded)
+        return self._opened[key]
+
+    def read_rest(self, rest: Opened, carried: int) -> None:
+        """Reads what is left of a new snapshot without its carried rows."""
+        one, self.carried = rest.delivery, carried
+        self._opened[one.id, False] = rest
+        self._read([one], (), as_loaded=False)
+        self.findings[one.id] = replace(found := self.findings[one.id], rows=found.rows + carried)
 
     def read_new(
         self, deliveries: Sequence[Delivery], hopeful: Collection[str], guess: Guess
@@ -171,9 +187,8 @@ class Reader:
         job, opened = self.job, []
         for number, one in enumerate(deliveries):
             job.report("opening", number, len(deliveries))
-            path = self._landed.get(one.id) or job.zones.local_copy(one, job.scratch)
             try:
-                opened.append(self._cutter.open(one, path, as_loaded=as_loaded))
+                opened.append(self.open(one, as_loaded))
             except Refusal as refusal:
                 self.findings[one.id] = Finding(refusal=refusal.reason)
         job.report("opening", len(deliveries), len(deliveries))
@@ -204,8 +219,7 @@ class Reader:
         rejects: dict[str, list[str]] = defaultdict(list)
         for task, report in zip(tasks, reports, strict=True):
             for part in task.piece.parts:
-                parts[part.delivery].append(found := report.parts[part.number])
-                self.good_rows[part.number] = found.rows - found.bad_rows
+                parts[part.delivery].append(report.parts[part.number])
             for delivery, name in report.rejects.items():
                 rejects[delivery].append(name)
                 self.written.append(f"{self.job.zones.rejects_folder(delivery)}/{name}")

@@ -126,7 +126,8 @@ def replay(
     )
     versions = [] if plan.from_nothing else reader.versions
     stage = job.engine.run("comparing", [step] * reader.buckets, reader.sightings, versions)
-    return tasks, stage, _changes(stage.values)
+    carried = [(to_micros(day.date), "unchanged", reader.carried) for day in plan.days]
+    return tasks, stage, _changes([*stage.values, carried])
 
 
 def _reach(feed: Feed, plan: Replay) -> tuple[int, int | None]:

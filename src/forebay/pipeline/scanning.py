@@ -10,7 +10,7 @@ import polars as pl
 from forebay.delivery import Reason
 from forebay.engines.engine import Output, Shelf
 from forebay.engines.routing import route_by_hash
-from forebay.kernel.columns import cell, compacted
+from forebay.kernel.columns import cell
 from forebay.kernel.familiar import Familiar
 from forebay.kernel.fingerprint import whole_row
 from forebay.kernel.sightings import sight, thin_out, with_digests
@@ -69,9 +69,7 @@ class Scan:
         rejects = list_rejects(self.zones, piece, conformed.rejects) if self.zones else {}
         draft = self._draft(frame)
         if draft is None:
-            kept = frame
-            if self.familiar:
-                kept = compacted(frame.filter(self.familiar.are_new(whole_row(frame))))
+            kept = self.familiar.worth_keeping(frame, whole_row(frame)) if self.familiar else frame
             self.shelf.keep(piece.label, kept)
         routed = (
             route_by_hash(thin_out(sight(frame, feed)), pl.col("key"), self.buckets)

@@ -61,6 +61,7 @@ class StoredVersions:
         self._reader, self.files, self.listed = reader, files, listed
         self.numbers: dict[str, int] = {}
         """By path, the `part` number of each file that has been read."""
+        self._only: pl.Series | None = None
 
     def current(self) -> list[TableFile]:
         return [file for file in self.listed if may_hold_current(file, self._reader.job.feed)]
@@ -76,6 +77,23 @@ class StoredVersions:
         frames = (frame for stage in reader.versions for frame in stage.drain())
         return Familiar.of((whole_row(one).filter(one["end"].is_null()) for one in frames), rows)
 
+    def narrow_to(self, new: pl.DataFrame, gone: pl.DataFrame) -> bool:
+        """Reads only these rows' keys, if the rows that are `gone` are just their current ones.
+
+        Otherwise a new row has the key of a carried one.
+        """
+        self._only = pl.concat([new["key"], gone["key"]])
+        self.read(self.current())
+        frames = (frame for stage in self._reader.versions for frame in stage.drain())
+        current = pl.concat([VERSIONS.to_frame(), *frames]).filter(pl.col("end").is_null())
+        if current.select("key", "hash").sort("key").equals(gone.sort("key")):
+            return True
+        self._only = None
+        self.numbers.clear()
+        while self._reader.versions:
+            self._reader.versions.pop().discard()
+        return False
+
     def read(self, chosen: Iterable[TableFile]) -> None:
         unread = [file for file in chosen if file.path not in self.numbers]
         if not unread:
@@ -83,7 +101,8 @@ class StoredVersions:
         reader, job = self._reader, self._reader.job
         for file in unread:
             self.numbers[file.path] = len(self.numbers)
-        reader.make_room(sum(file.rows or file.size // 16 for file in unread))
+        rows = sum(file.rows or file.size // 16 for file in unread)
+        reader.make_room(rows if self._only is None else len(self._only))
         size = job.engine.split_size
         tasks = [
             _ReadVersions(
@@ -92,6 +111,7 @@ class StoredVersions:
                 [(self.numbers[file.path], file) for file in pack],
                 size,
                 reader.buckets,
+                self._only,
             )
             for pack in pack_files(self.files, unread, size)
         ]
@@ -105,6 +125,8 @@ class _ReadVersions:
     numbered: list[tuple[int, TableFile]]
     size: int
     buckets: int
+    only: pl.Series | None
+    """The keys that matter, if not all do."""
 
     def __call__(self) -> Output[None]:
         history = self.feed.mode == "history"
@@ -113,6 +135,8 @@ class _ReadVersions:
         for number, file in self.numbered:
             if slices := [self._thin(rows) for rows in self.files.read(file, self.size, names)]:
                 thin = pl.concat(slices).with_row_index("row")
+                if self.only is not None:
+                    thin = thin.filter(pl.col("key").is_in(self.only.implode()))
                 frames.append(
                     thin.with_columns(stored=True, part=pl.lit(number, pl.UInt32)).select(
                         VERSIONS.names()

@@ -11,6 +11,7 @@ from forebay.definition.feed import DELIVERY, Feed
 from forebay.definition.types import stored_type
 from forebay.engines.engine import Engine, Output, Shelf, Stage
 from forebay.kernel.columns import cell, compacted, widen
+from forebay.kernel.pairs import all_but
 from forebay.kernel.sightings import with_digests
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
@@ -199,9 +200,7 @@ class EditFiles:
                 )
             leaving = places.filter(here["start"].is_null())
             if len(leaving):
-                rows = rows.filter(
-                    pl.Series([True]).new_from_index(0, rows.height).scatter(leaving, False)
-                )
+                rows = rows.filter(all_but(leaving, rows.height))
             yield rows
 
 

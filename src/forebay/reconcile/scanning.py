@@ -70,9 +70,7 @@ class Scan:
         if self.shelf:
             kept = rows.with_row_index(_INDEX)
             if other_side and is_corrupt(rows) is None:
-                kept = compacted(
-                    kept.filter(other_side.are_new(as_one(thin, bool(self.rules.key))))
-                )
+                kept = other_side.worth_keeping(kept, as_one(thin, bool(self.rules.key)))
             self.shelf.keep(self._label, kept)
         height, size = rows.height, int(rows.estimated_size())
         if _WANTED in rows:
