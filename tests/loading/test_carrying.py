@@ -28,6 +28,7 @@ TRICKS = {
     "empty rows": lambda lines: ["", *lines, ",,,", ""],
     "an empty line": lambda lines: [*lines[:3], "", *lines[3:]],
     "a quote around old lines": lambda lines: ['903,1,"a', *lines[:2], 'z",', *lines[2:]],
+    "a bare CR": lambda lines: [f"{lines[0]}\r{lines[1]}", *lines[2:], "904,1,,"],
     "too many deletes": lambda lines: lines[:5],
 }
 

@@ -1,7 +1,8 @@
 """Delimited text taken line by line: a digest of each line, and some lines read by themselves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
@@ -10,8 +11,9 @@ import pyarrow as pa
 
 from forebay.formats.delimited import DelimitedReader
 from forebay.formats.document import Bytes, Rows, Split
-from forebay.formats.lines import line_offsets, texts_between
-from forebay.formats.text import Span, joined_blocks
+from forebay.formats.lines import byte_series, texts_between
+from forebay.formats.masks import positions
+from forebay.formats.text import Span
 from forebay.kernel.readings import only
 
 
@@ -20,8 +22,8 @@ class Lines(NamedTuple):
 
     digests: pl.Series
     """Null for an empty line."""
-    offsets: list[pl.Series]
-    """For each block, where its lines start and where the last one stops."""
+    offsets: pl.Series
+    """Where each starts, and where the last one stops."""
 
 
 class _Excerpt(NamedTuple):
@@ -49,34 +51,30 @@ class _ExcerptReader:
         return Rows(*(one.with_columns(line=numbers.gather(one["line"])) for one in frames))
 
 
-def digest_lines(split: Split, content: Bytes) -> Lines:
-    digests, offsets = [], []
-    for data in _blocks(split, content):
-        offsets.append(line_offsets(data))
-        lines = texts_between(data, offsets[-1]).to_frame("line")
-        hashes = lines.select(plh.col("line").nchash.xxh3_128()).to_series()
-        digests.append(only(hashes, (lines["line"] != "\n") & (lines["line"] != "\r\n")))
-    return Lines(pl.concat(digests), offsets)
+def digest_lines(split: Split, path: Path) -> Lines:
+    """Only LF ends a line here, so there are fewer than the split's rows if a bare CR does too."""
+    data = _mapped(split, path)
+    stops = positions(byte_series(data) == ord("\n")).cast(pl.Int64) + 1
+    unended = [] if data[len(data) - 1] == ord("\n") else [len(data)]
+    offsets = pl.concat([pl.Series([0]), stops, pl.Series(unended, dtype=pl.Int64)], rechunk=True)
+    lines = texts_between(data, offsets).alias("line")
+    hashes = lines.to_frame().select(plh.col("line").nchash.xxh3_128()).to_series()
+    return Lines(only(hashes, (lines != "\n") & (lines != "\r\n")), offsets)
 
 
-def excerpt(split: Split, content: Bytes, lines: Lines, wanted: pl.Series) -> Split:
+def excerpt(split: Split, path: Path, lines: Lines, wanted: pl.Series) -> Split:
     """A split that holds just the wanted lines, under their own numbers."""
-    taken, before = [], 0
-    for data, offsets in zip(_blocks(split, content), lines.offsets, strict=True):
-        count = len(offsets) - 1
-        buffers = [None, offsets.to_arrow().buffers()[1], pa.py_buffer(data)]
-        chosen = pa.Array.from_buffers(pa.large_binary(), count, buffers).filter(
-            wanted.slice(before, count).to_arrow()
-        )
-        taken.append(chosen.buffers()[2][: chosen.total_values_length])
-        before += count
+    buffers = [None, lines.offsets.to_arrow().buffers()[1], pa.py_buffer(_mapped(split, path))]
+    chosen = pa.Array.from_buffers(pa.large_binary(), split.rows, buffers).filter(wanted.to_arrow())
+    data = chosen.buffers()[2][: chosen.total_values_length].to_pybytes()
     numbers = wanted.arg_true().cast(pl.Int64) + split.span.line
     assert isinstance(split.reader, DelimitedReader)
     weight = 1 + split.size * len(numbers) // split.rows
-    return Split(
-        _ExcerptReader(split.reader), _Excerpt(b"".join(taken), numbers), weight, len(numbers)
-    )
+    return Split(_ExcerptReader(split.reader), _Excerpt(data, numbers), weight, len(numbers))
 
 
-def _blocks(split: Split, content: Bytes) -> Iterator[bytes]:
-    return (data for data, _ in joined_blocks([(split.span, content)]))
+def _mapped(split: Split, path: Path) -> memoryview:
+    """The split's bytes, without a copy."""
+    with pa.memory_map(str(path)) as file:
+        file.seek(split.span.start)
+        return memoryview(file.read_buffer(split.span.size)).cast("B")

@@ -12,7 +12,7 @@ _LF, _CR = 10, 13
 _WORTH_VECTORS = 2**17
 
 
-def byte_series(data: bytes) -> pl.Series:
+def byte_series(data: bytes | memoryview) -> pl.Series:
     """The bytes as numbers, without a copy."""
     return pl.Series(pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)]))
 
@@ -41,7 +41,7 @@ def line_offsets(data: bytes) -> pl.Series:
     return pl.concat([pl.Series([0]), line_ends(data).cast(pl.Int64) + 1], rechunk=True)
 
 
-def texts_between(data: bytes, offsets: pl.Series) -> pl.Series:
+def texts_between(data: bytes | memoryview, offsets: pl.Series) -> pl.Series:
     """The text from each offset to the next, without a copy. The data must be valid UTF-8."""
     bounds = offsets.rechunk().to_arrow()
     buffers = [None, bounds.buffers()[1], pa.py_buffer(data)]

@@ -15,7 +15,7 @@ from forebay.formats.document import Bytes, Opening
 from forebay.formats.limits import LONGEST_ROW, row_too_long
 from forebay.formats.lines import LINE_END, count_lines, whole_lines
 
-_HEAD = 2**16
+_HEAD, _TAIL = 2**16, 2**14
 _BLOCK = 2**23
 _EMPTY_ROW_BYTES = b" \t\r\n\x1a,;|"
 
@@ -69,8 +69,11 @@ class Text:
     ) -> bytes:
         """Up to `size` bytes of whole rows, or more to hold one. They end in a line end."""
         while True:
-            data = self.read(at.offset, min(at.offset + size, stop))
-            last = at.offset + size >= stop
+            end = min(at.offset + size, stop)
+            last = end == stop
+            if size > _HEAD and not last:  # stopping at a line's end spares copying the rest
+                end -= (_TAIL - 1 - self.read(end - _TAIL, end).rfind(b"\n")) % _TAIL
+            data = self.read(at.offset, end)
             if last and not data.endswith(b"\n"):
                 data += b"\n"
             if length := whole(data):

@@ -26,7 +26,7 @@ from forebay.sources.files.origin import digest_file
 
 _MOST_CHANGED = 0.15
 """Beyond this share of the lines, reading all of them is quicker."""
-_FEW_LINES = 1000
+_FEW_LINES, _SAMPLE = 200, 4000
 _BYTES_TO_A_LINE = 32
 _NO_ROWS = pl.DataFrame(schema={"key": pl.UInt128, "hash": pl.UInt128})
 
@@ -78,10 +78,14 @@ def _between(engine: Engine, before: Opened, after: Opened) -> Difference | None
     # As many lines as rows proves that no row runs over several lines.
     if old_digests.count() != before.delivery.rows_loaded:
         return None
-    repeated = low_half(old_digests).is_in(low_half(first.digests).implode()).sum()
-    if _too_many(len(first.digests) - int(repeated), len(first.digests)):
+    sample = low_half(first.digests.gather_every(1 + len(first.digests) // _SAMPLE))
+    if _too_many(
+        len(sample) - int(low_half(old_digests).is_in(sample.implode()).sum()), len(sample)
+    ):
         return None
     new = [first, *_digest(engine, _each(after, splits[1][1:]))]
+    if [len(one.digests) for one in (*old, *new)] != [one.rows for one in every]:
+        return None
     digests = [old_digests, pl.concat(one.digests for one in new)]
     pairs = equal_pairs(*digests)
     wanted = [
@@ -116,16 +120,14 @@ def _each(opened: Opened, splits: Sequence[Split]) -> list[tuple[Opened, Split]]
 
 def _digest(engine: Engine, splits: Sequence[tuple[Opened, Split]]) -> Sequence[Lines]:
     def digest(opened: Opened, split: Split) -> Output[Lines]:
-        return Output(digest_lines(split, engine.share(opened.document.path)))
+        return Output(digest_lines(split, opened.document.path))
 
     return engine.run("digesting lines", [partial(digest, *one) for one in splits]).values
 
 
 def _with_only(engine: Engine, opened: Opened, lines: Sequence[Lines], wanted: pl.Series) -> Opened:
-    content = engine.share(opened.document.path)
-
     def take(split: Split, its: Lines, mask: pl.Series) -> Output[Split]:
-        return Output(excerpt(split, content, its, mask))
+        return Output(excerpt(split, opened.document.path, its, mask))
 
     tasks, start = [], 0
     for split, its in zip(opened.document.splits, lines, strict=True):

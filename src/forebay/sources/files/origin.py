@@ -48,5 +48,8 @@ class Origin(Protocol):
 
 def digest_file(path: Path) -> Fetched:
     with open(path, "rb", buffering=0) as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return Fetched(digest, digest, file.tell())
+        # Each block has to win back the GIL twice, so `hashlib.file_digest`'s are too small.
+        digest = hashlib.sha256()
+        while block := file.read(2**22):
+            digest.update(block)
+        return Fetched(digest.hexdigest(), digest.hexdigest(), file.tell())
