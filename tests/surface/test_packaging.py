@@ -33,7 +33,7 @@ def git_url(folder):
     """A repository of today's files, committed or not."""
     repository = folder / "repository"
     shutil.copytree(ROOT / "src", repository / "src")
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, repository)
     git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
