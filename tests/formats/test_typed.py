@@ -104,3 +104,13 @@ def test_a_sheet_is_chosen_by_name_or_position(site, refusal):
     assert "'first', 'second'" in refusal("a.xlsx", book, format={"sheet": "third"})
     site.define(source="inbox/*", format={"sheet": 2}).run()
     assert site.rows("a") == [(2,)]
+
+
+def test_a_cover_sheet_is_passed_over(site, load):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Staff list for May"])
+    for row in (["ID", "name"], [1, "Ada"]):
+        (book["Data"] if "Data" in book else book.create_sheet("Data")).append(row)
+    book.save(buffer)
+    load("a.xlsx", buffer.getvalue(), columns={"id": "integer", "name": "string"})
+    assert site.rows("id", "name") == [(1, "Ada")]

@@ -19,6 +19,7 @@ from python_calamine import (
 from forebay.definition.contract import name_key
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening
+from forebay.formats.heading import SAMPLE_ROWS
 from forebay.formats.limits import check_cells, check_expansion, empty_file
 from forebay.formats.unpacking import refusing_damage
 from forebay.kernel.binding import listing
@@ -35,7 +36,11 @@ def read_sheet(opening: Opening) -> Sequence[Sequence[Any]]:
     try:
         with opening.path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheet = _choose(book, opening.format.sheet)
+        sheet = (
+            _usual_sheet(book, opening)
+            if opening.format.sheet is None
+            else _named_sheet(book, opening.format.sheet)
+        )
     except PasswordError:
         raise Refusal("password", "The workbook needs a password. Deliver it without.") from None
     except CalamineError:
@@ -50,13 +55,24 @@ def read_sheet(opening: Opening) -> Sequence[Sequence[Any]]:
     return sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
 
 
-def _choose(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
-    if wanted is None:
-        for one in book.sheets_metadata:
-            shown = one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible
-            if shown and (sheet := _load(book, one.name)).height:
+def _usual_sheet(book: CalamineWorkbook, opening: Opening) -> CalamineSheet:
+    """The first with a value, unless it is a cover: one with none of the contract's names."""
+    first = None
+    for one in book.sheets_metadata:
+        shown = one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible
+        if shown and (sheet := _load(book, one.name)).height:
+            if not (opening.expected and opening.format.has_header):
                 return sheet
+            top = (str(cell) for row in sheet.to_python(nrows=SAMPLE_ROWS) for cell in row)
+            if not opening.expected.isdisjoint(map(name_key, top)):
+                return sheet
+            first = first or sheet
+    if first is None:
         raise empty_file()
+    return first
+
+
+def _named_sheet(book: CalamineWorkbook, wanted: str | int) -> CalamineSheet:
     names = [name_key(name) for name in book.sheet_names]
     if name_key(str(wanted)) in names:
         return _load(book, book.sheet_names[names.index(name_key(str(wanted)))])
