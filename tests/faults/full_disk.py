@@ -11,6 +11,10 @@ from support import Site
 KEYS = 2000
 
 
+def results_in(site):
+    return files_in(site.lake / "tables") + files_in(site.lake / "rejects")
+
+
 def main(folder, mode, step):
     site, clean = (define(Site(folder / name), mode) for name in ("site", "clean"))
     site.lake.mkdir()
@@ -22,14 +26,13 @@ def main(folder, mode, step):
     succeeded(clean.run())
     old, ballast, disk = rows_of(site), site.lake / "ballast", os.statvfs(site.lake)
     ballast.write_bytes(bytes(disk.f_bavail * disk.f_frsize))
-    tables, entries, failures = files_in(site.lake / "tables"), files_in(site.lake / "ledger"), 0
+    made, entries, failures = results_in(site), files_in(site.lake / "ledger"), 0
     while (result := site.run()).exit_code:
         assert result.exit_code == 4 and "No space left" in result.feeds[0].error, result.to_json()
         assert rows_of(site) in (old, rows_of(clean))
         assert files_in(site.lake / ".work") == list(site.lake.rglob("*.tmp")) == []
-        set_aside = any((site.lake / "tables/t").glob("_forebay/*"))
-        if files_in(site.lake / "ledger") == entries and not set_aside:
-            assert files_in(site.lake / "tables") == tables
+        if files_in(site.lake / "ledger") == entries:
+            assert results_in(site) == made
         failures += 1
         os.truncate(ballast, ballast.stat().st_size - step)
     assert rows_of(site) == rows_of(clean)

@@ -4,6 +4,7 @@ import io
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+import openpyxl
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq

@@ -4,9 +4,10 @@ import gc
 import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -83,11 +84,29 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    code = execute(sys.argv[1:])
+    sys.unraisablehook = _stop_if_interrupted
+    try:
+        code = execute(sys.argv[1:])
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except KeyboardInterrupt:
+        _stop()
     if code == INTERRUPTED:
-        os._exit(code)  # other feeds' threads may be waiting for hours, and a kill loses nothing
+        _stop()
     gc.freeze()  # spares a last, full collection
     sys.exit(code)
+
+
+def _stop() -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    complain("Interrupted. Nothing is lost: run the command again to finish.")
+    os._exit(INTERRUPTED)  # other feeds' threads may be waiting for hours, and a kill loses nothing
+
+
+def _stop_if_interrupted(failure: "sys.UnraisableHookArgs") -> None:
+    """Python would drop a Ctrl-C that comes during a finaliser."""
+    if failure.exc_type is KeyboardInterrupt:
+        _stop()
+    sys.__unraisablehook__(failure)
 
 
 def execute(words: Sequence[str]) -> int:
@@ -104,8 +123,6 @@ def execute(words: Sequence[str]) -> int:
             say_json({"error": str(known), "exit_code": known.exit_code})
         complain(str(known))
         return known.exit_code
-    if code == INTERRUPTED:
-        complain("Interrupted. Nothing is lost: run the command again to finish.")
     return code or 0
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Stored(NamedTuple):
 class Zones:
     store: Store
     feed: str
+    unnamed: set[str] = field(default_factory=set, compare=False, repr=False)
+    """The keys of the rejects that this process has written, and no entry may name yet."""
 
     def key(self, delivery: Delivery, zone: str | None = None) -> str:
         return f"{self._folder(delivery, zone or delivery.zone)}/{stored_name(delivery.name)}"
@@ -48,6 +50,10 @@ class Zones:
 
     def rejects_keys(self, delivery: Delivery) -> list[str]:
         return [f"{self.rejects_folder(delivery.id)}/{name}" for name in delivery.rejects]
+
+    def put_rejects(self, delivery_id: str, name: str, data: memoryview) -> None:
+        self.unnamed.add(key := f"{self.rejects_folder(delivery_id)}/{name}")
+        self.store.put(key, data)
 
     def local_copy(self, delivery: Delivery, scratch: Path) -> Path:
         key = self.key(delivery)

@@ -53,17 +53,22 @@ def commit(
             or one.rows_loaded < 0
         ):
             raise ForebayError(f"Nothing was committed: the rows of {one.name} do not add up.")
-    named: set[str] = set()
+    rejects = (key for one in entry.deliveries for key in job.zones.rejects_keys(one))
+    named = job.table.unnamed.intersection(rejects)
     if change:
         entry.facts[TABLE_FACT] = set_aside(job.table, ledger, base, change)
         paths = [entry.facts[TABLE_FACT]["commit"], *(file.path for file in change.added)]
-        named = {job.table.blob(path).key for path in paths}
-    # A write that reports a failure may still land, so only a lost race frees these files.
+        named |= {job.table.blob(path).key for path in paths}
+    # A write that reports a failure may still land. Only a local disk tells at once if it has.
     job.table.unnamed.difference_update(named)
     try:
         ledger.append(entry)
     except Overtaken:
         job.table.unnamed.update(named)
+        raise
+    except OSError:
+        if job.store.local_path("") and not ledger.has_moved_on():
+            job.table.unnamed.update(named)
         raise
     try:
         finish(job.table, ledger, base, ours=True)

@@ -53,7 +53,7 @@ class Job:
 
     @cached_property
     def zones(self) -> Zones:
-        return Zones(self.store, self.name)
+        return Zones(self.store, self.name, self.table.unnamed)
 
     @cached_property
     def table(self) -> Table:

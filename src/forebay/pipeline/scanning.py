@@ -136,5 +136,5 @@ def list_rejects(
         delivery, buffer = cast(str, key[0]), io.BytesIO()
         share.sort("line", maintain_order=True).write_parquet(buffer)
         names[delivery] = f"{prefix}{uuid.uuid4().hex}.parquet"
-        zones.store.put(f"{zones.rejects_folder(delivery)}/{names[delivery]}", buffer.getbuffer())
+        zones.put_rejects(delivery, names[delivery], buffer.getbuffer())
     return names
