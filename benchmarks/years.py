@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 from pathlib import Path
 
-from timing import Outcome, check, forebay, from_same_start, project, show, show_outcome
+from timing import Outcome, check, forebay, median, project, show, show_outcome
 
 from forebay import Project
 
@@ -29,16 +29,18 @@ def idle_and_small(mode: str, days: int, runs: int) -> tuple[Outcome, Outcome]:
         for day in range(days):
             deliver(folder, day)
             check("exit code", Project.load(folder).run().exit_code, 0)
-        idle = from_same_start(folder, lambda: forebay(folder, "run"), runs)
-        deliver(folder, days)
-        small = from_same_start(folder, lambda: forebay(folder, "run"), runs)
+        idle, small = [], []
+        for day in range(days, days + runs):
+            deliver(folder, day)
+            small.append(forebay(folder, "run"))
+            idle.append(forebay(folder, "run"))
         loaded = [one for one in Project.load(folder).status().deliveries if one.status == "loaded"]
-        check("deliveries", len(loaded), (days + 1) * FILES_TO_A_RUN)
-        current = FILES_TO_A_RUN * ROWS_TO_A_FILE * (days + 1 if mode == "append" else 1)
+        check("deliveries", len(loaded), (days + runs) * FILES_TO_A_RUN)
+        current = FILES_TO_A_RUN * ROWS_TO_A_FILE * (days + runs if mode == "append" else 1)
         check("current rows", Project.load(folder).show("t").height, current)
         for checkpoint in folder.glob("lake/ledger/t/checkpoints/*"):
             show(f"{mode}: the ledger's checkpoint", f"{checkpoint.stat().st_size / 1e6:.0f} MB")
-        return idle, small
+        return median(idle), median(small)
 
 
 def years(rows: int, runs: int) -> None:

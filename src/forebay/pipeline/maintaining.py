@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from urllib.parse import unquote
 
-from forebay.definition.feed import DATE, Feed
+from forebay.definition.feed import Feed
 from forebay.delivery import Delivery
 from forebay.engines.scratch import remove_abandoned
 from forebay.lake.commit import PENDING, TABLE_FACT, TableChange, is_behind
@@ -25,7 +24,7 @@ from forebay.pipeline.results import FeedResult
 from forebay.pipeline.rows import table_files
 from forebay.pipeline.sorting import SortFiles, is_sorted, tiles_to_sort
 from forebay.pipeline.verify_reading import sha256_of
-from forebay.pipeline.versions import may_hold_current, pack_files
+from forebay.pipeline.versions import in_time_order, may_hold_current, pack_files
 from forebay.pipeline.writing import CopyFiles, Sink, Task, write_all
 from forebay.stores.store import Blob
 
@@ -62,7 +61,7 @@ def _compact(job: Job, ledger: Ledger) -> str:
     feed = recorded_feed(ledger.state, job.feed)
     shape = tuple((name, type_name) for name, type_name in ledger.state.fact(TABLE_FACT)["shape"])
     sink = Sink(feed, table_files(job.table, feed, shape), job.engine.split_size)
-    listed = sorted(standing.snapshot.files, key=partial(_place_in_time, feed))
+    listed = in_time_order(standing.snapshot.files, feed)
     tiles = list(tiles_to_sort(sink, listed))
     sorting = {file.path for tile in tiles for file in tile}
     others = [file for file in listed if file.path not in sorting and not is_sorted(file)]
@@ -78,22 +77,16 @@ def _compact(job: Job, ledger: Ledger) -> str:
     return f"Compacted {len(written.removed):,} files into {len(written.added):,}."
 
 
-def _time_column(feed: Feed) -> str:
-    return feed.history_columns.valid_to if feed.mode == "history" else DATE
-
-
-def _place_in_time(feed: Feed, file: TableFile) -> datetime:
-    return file.low.get(_time_column(feed)) or datetime.min.replace(tzinfo=UTC)
-
-
 def _packs(
     feed: Feed, files: TableFiles, listed: list[TableFile], size: int
 ) -> Iterator[list[TableFile]]:
     """Small files that are neighbours in time, and files that mix current and closed versions."""
-    time = _time_column(feed)
     alike: dict[object, list[TableFile]] = defaultdict(list)
     for file in listed:
-        if feed.mode == "history" and file.nulls.get(time) not in (0, file.rows):
+        if feed.mode == "history" and file.nulls.get(feed.history_columns.valid_to) not in (
+            0,
+            file.rows,
+        ):
             yield [file]
         elif files.weight(file) < size // _SMALL_SHARE_OF_A_SPLIT:
             alike[str(file.partition), may_hold_current(file, feed)].append(file)

@@ -18,7 +18,7 @@ from forebay.lake.state import State, from_micros, to_micros
 from forebay.pipeline.days import Day, day_in
 from forebay.pipeline.reader import Reader, Selection
 from forebay.pipeline.rows import END_OF_TIME
-from forebay.pipeline.versions import StoredVersions, may_hold_period, pack_files
+from forebay.pipeline.versions import StoredVersions, in_time_order, may_hold_period, pack_files
 from forebay.pipeline.writing import EditFiles, Sink, Task, WritePiece
 
 Changes = dict[datetime, dict[str, int]]
@@ -109,7 +109,7 @@ def replay(
     if stored and not plan.from_nothing:
         reached = [file for file in stored.listed if may_hold_period(file, feed, first, last)]
         stored.read(reached)
-        for pack in pack_files(stored.files, reached, job.engine.split_size):
+        for pack in pack_files(stored.files, in_time_order(reached, feed), job.engine.split_size):
             numbered = [(stored.numbers[file.path], file) for file in pack]
             task_of_file |= {number: len(tasks) for number, _ in numbered}
             tasks.append(EditFiles(sink, numbered))

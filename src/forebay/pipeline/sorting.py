@@ -25,15 +25,17 @@ def is_sorted(file: TableFile) -> bool:
 
 def tiles_to_sort(sink: Sink, listed: Sequence[TableFile]) -> Iterator[list[TableFile]]:
     """Runs of the listed files, which are in time order. Too short a run waits for more."""
-    feed, size = sink.feed, _FILES_TO_A_TILE * sink.split_size
+    feed = sink.feed
     if feed.mode != "history":
         return
-    alike: dict[object, list[TableFile]] = defaultdict(list)
+    alike: dict[tuple[str, bool], list[TableFile]] = defaultdict(list)
     for file in listed:
         unmixed = file.nulls.get(feed.history_columns.valid_to) in (0, file.rows)
         if unmixed and not is_sorted(file):
             alike[str(file.partition), may_hold_current(file, feed)].append(file)
-    for group in alike.values():
+    for (_, current), group in alike.items():
+        # The fewer days a tile of closed versions spans, the more an as-of query can skip.
+        size = sink.split_size * (_FILES_TO_A_TILE if current else _FILES_TO_A_TILE // 2)
         for tile in pack_files(sink.files, group, size):
             if size // 2 <= sum(map(sink.files.weight, tile)) <= size:
                 yield tile

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from forebay.definition.feed import Feed
+from forebay.definition.feed import DATE, Feed
 from forebay.engines.engine import Output
 from forebay.engines.routing import route_by_hash
 from forebay.kernel.columns import cell
@@ -41,6 +41,12 @@ def may_hold_period(file: TableFile, feed: Feed, first: int, last: int | None = 
     return begins and (
         may_hold_current(file, feed) or file.may_overlap(names.valid_to, earliest, None)
     )
+
+
+def in_time_order(files: Iterable[TableFile], feed: Feed) -> list[TableFile]:
+    """Files that are merged should be neighbours in time, or no query could skip the result."""
+    time = feed.history_columns.valid_to if feed.mode == "history" else DATE
+    return sorted(files, key=lambda file: file.low.get(time) or END_OF_TIME)
 
 
 def pack_files(files: TableFiles, chosen: Iterable[TableFile], size: int) -> list[list[TableFile]]:
