@@ -24,7 +24,7 @@ from forebay.pipeline.results import FeedResult
 from forebay.pipeline.rows import table_files
 from forebay.pipeline.sorting import SortFiles, is_sorted, tiles_to_sort
 from forebay.pipeline.verify_reading import sha256_of
-from forebay.pipeline.versions import in_time_order, may_hold_current, pack_files
+from forebay.pipeline.versions import in_time_order, is_mixed, may_hold_current, pack_files
 from forebay.pipeline.writing import CopyFiles, Sink, Task, write_all
 from forebay.stores.store import Blob
 
@@ -83,10 +83,7 @@ def _packs(
     """Small files that are neighbours in time, and files that mix current and closed versions."""
     alike: dict[object, list[TableFile]] = defaultdict(list)
     for file in listed:
-        if feed.mode == "history" and file.nulls.get(feed.history_columns.valid_to) not in (
-            0,
-            file.rows,
-        ):
+        if is_mixed(file, feed):
             yield [file]
         elif files.weight(file) < size // _SMALL_SHARE_OF_A_SPLIT:
             alike[str(file.partition), may_hold_current(file, feed)].append(file)

@@ -10,7 +10,7 @@ from forebay.definition.feed import Feed
 from forebay.delivery import Delivery, Refusal
 from forebay.engines.engine import Output
 from forebay.kernel.columns import cell
-from forebay.kernel.fingerprint import digest
+from forebay.kernel.fingerprint import digest, low_half
 from forebay.pipeline.job import Job
 from forebay.pipeline.pieces import Cutter, Piece
 
@@ -38,6 +38,6 @@ def _checksum(piece: Piece) -> Output[dict[str, int]]:
     """A sum over the good rows, so it does not depend on where a file is cut."""
     good = piece.conform(piece.cells()[0].frame).frame.filter(~pl.col("bad"))
     columns = ["line", *(name for name in good.columns if name.startswith(cell("")))]
-    hashes = digest(good, columns).cast(pl.UInt64, wrap_numerical=True).cast(pl.UInt128)
+    hashes = low_half(digest(good, columns)).cast(pl.UInt128)
     rows = pl.DataFrame([piece.lookup("delivery", good["part"]), hashes.alias("hash")])
     return Output(dict(rows.group_by("delivery").agg(pl.col("hash").sum()).rows()))

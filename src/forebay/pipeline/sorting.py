@@ -12,7 +12,7 @@ import polars as pl
 from forebay.engines.engine import Output
 from forebay.kernel.columns import cell
 from forebay.lake.table import TableFile
-from forebay.pipeline.versions import may_hold_current, pack_files
+from forebay.pipeline.versions import is_mixed, may_hold_current, pack_files
 from forebay.pipeline.writing import Sink, Written
 
 _PREFIX = "sorted-"
@@ -30,8 +30,7 @@ def tiles_to_sort(sink: Sink, listed: Sequence[TableFile]) -> Iterator[list[Tabl
         return
     alike: dict[tuple[str, bool], list[TableFile]] = defaultdict(list)
     for file in listed:
-        unmixed = file.nulls.get(feed.history_columns.valid_to) in (0, file.rows)
-        if unmixed and not is_sorted(file):
+        if not (is_mixed(file, feed) or is_sorted(file)):
             alike[str(file.partition), may_hold_current(file, feed)].append(file)
     for (_, current), group in alike.items():
         # The fewer days a tile of closed versions spans, the more an as-of query can skip.

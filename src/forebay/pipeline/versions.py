@@ -43,6 +43,12 @@ def may_hold_period(file: TableFile, feed: Feed, first: int, last: int | None = 
     )
 
 
+def is_mixed(file: TableFile, feed: Feed) -> bool:
+    """Whether it may hold both current and closed versions, as after another tool's OPTIMIZE."""
+    open_ended = file.nulls.get(feed.history_columns.valid_to)
+    return feed.mode == "history" and open_ended not in (0, file.rows)
+
+
 def in_time_order(files: Iterable[TableFile], feed: Feed) -> list[TableFile]:
     """Files that are merged should be neighbours in time, or no query could skip the result."""
     time = feed.history_columns.valid_to if feed.mode == "history" else DATE

@@ -95,7 +95,7 @@ class LocalStore:
                     (self.root / folder).rmdir()
 
     def _upload_many(self, sources: dict[str, Path]) -> None:
-        """Two syncs of the whole file system take a tenth of the time of two for each file."""
+        """Two syncs of the whole file system take the place of two for each file."""
         for source in {source.parent for source in sources.values()}:
             _sync_file_system(source)
         for key, source in sources.items():
