@@ -34,7 +34,7 @@ from forebay.formats.lines import line_offsets, texts_between
 from forebay.formats.text import Text
 from forebay.kernel.binding import listing
 
-_BLOCK = 2**22
+_BLOCK = 2**23
 _WORTH_ARROW = 100
 _THREADS = min(os.cpu_count() or 1, 4)
 
@@ -89,7 +89,11 @@ def _has_lines(text: Text, opening: Opening) -> bool:
 
 
 def _lines(data: bytes, first: int) -> Records:
-    texts = texts_between(data, line_offsets(data)).str.strip_chars()
+    texts = texts_between(data, line_offsets(data))
+    closed = texts.str.ends_with("}\r\n" if b"\r" in data else "}\n")
+    if closed.all() and texts.str.starts_with("{").all():
+        return Records(texts, 0, pl.int_range(first, first + len(texts), eager=True), data)
+    texts = texts.str.strip_chars()
     filled = texts != ""
     return Records(texts.filter(filled), 0, filled.arg_true().cast(pl.Int64) + first)
 
@@ -142,7 +146,7 @@ def _flatten(
     texts, rest = records.texts, route[records.at :]
     check_depth(texts)
     if len(texts) >= _WORTH_ARROW and not rest and names is None:
-        batch = _flatten_objects(texts.str.strip_chars(), format)
+        batch = _flatten_objects(records, format)
         if batch:
             return records.lines, batch
     flattener = Flattener(format.decimal, names)
@@ -155,8 +159,13 @@ def _flatten(
     return None if rest else records.lines, flattener.batch()
 
 
-def _flatten_objects(texts: pl.Series, format: Format) -> Batch | None:
+def _flatten_objects(records: Records, format: Format) -> Batch | None:
     """Lines that are plainly broken are set aside, so that they do not slow the others."""
+    if records.data:
+        columns = flatten_quickly(records.texts, format.decimal, records.data)
+        rows = pl.int_range(len(records.texts), eager=True)
+        return None if columns is None else Batch(rows, columns)
+    texts = records.texts.str.strip_chars()
     whole = texts.str.starts_with("{") & texts.str.ends_with("}")
     columns = flatten_quickly(texts.filter(whole), format.decimal) if whole.any() else None
     if columns is None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import cast
 
 import polars as pl
 import pyarrow as pa
@@ -26,11 +27,13 @@ class _Irregular(Exception):
     pass
 
 
-def flatten_quickly(records: pl.Series, mark: str) -> dict[str, Cells] | None:
-    """Each record is one line. None if any of them needs a closer look."""
+def flatten_quickly(
+    records: pl.Series, mark: str, data: bytes | None = None
+) -> dict[str, Cells] | None:
+    """`data` has the records joined, if that is at hand. None if any needs a closer look."""
     try:
         columns: dict[str, Cells] = {}
-        table = _parse(records)
+        table = _parse(records, data or _joined(records))
         found = list(_leaves(table.column_names, table.columns, ()))
         for route, values in found:
             columns[column_key(route)] = _cells(route, values, records, mark)
@@ -39,30 +42,33 @@ def flatten_quickly(records: pl.Series, mark: str) -> dict[str, Cells] | None:
     return columns if len(columns) == len(found) else None
 
 
-def _parse(records: pl.Series) -> pa.Table:
+def _parse(records: pl.Series, data: bytes) -> pa.Table:
     sample = records.gather_every(1 + len(records) // _SAMPLE)
-    table = _read(sample, pa.schema([]))
+    table = _read(_joined(sample), len(sample), pa.schema([]))
     width = sum(1 for _ in _leaves(table.column_names, table.columns, ()))
     if width * len(sample) > _SPARSEST * int(sample.str.count_matches(":", literal=True).sum()):
         raise _Irregular
     # Arrow takes some text for timestamps unless it is told beforehand that it is text.
     for _ in range(2):
         order, texts = table.column_names, pa.schema(_texts(list(table.schema)))
-        table = _read(records, texts)
+        table = _read(data, len(records), texts)
         if "timestamp[s]" not in str(table.schema.types):
             break
     return table.select(list(dict.fromkeys(order + table.column_names)))
 
 
-def _read(records: pl.Series, texts: pa.Schema) -> pa.Table:
-    data = (records.str.join("\n") + "\n").cast(pl.Binary).item()
+def _joined(records: pl.Series) -> bytes:
+    return cast(bytes, records.str.join("\n").cast(pl.Binary).item())
+
+
+def _read(data: bytes, records: int, texts: pa.Schema) -> pa.Table:
     table = arrow_json.read_json(
         pa.BufferReader(data),
         arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
         arrow_json.ParseOptions(explicit_schema=texts),
     )
-    table.validate(full=b"\\u" in data)
-    if len(table) != len(records):
+    table.validate(full=b"\\" in data)  # an escape may stand for half of a character
+    if len(table) != records:
         raise _Irregular
     return table
 

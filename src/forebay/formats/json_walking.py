@@ -25,6 +25,8 @@ class Records(NamedTuple):
     at: int
     """How many steps of the route to the rows lead to these."""
     lines: pl.Series | None = None
+    data: bytes | None = None
+    """The texts as one block, where each is a line that starts with { and ends with }."""
 
 
 class Walk:
@@ -158,8 +160,7 @@ class Walk:
 
 def check_depth(texts: pl.Series) -> None:
     """Parsers recurse, so this comes first. Brackets in strings do not count."""
-    arrays, objects = (texts.str.count_matches(mark, literal=True) for mark in "[{")
-    many = texts.filter(arrays + objects > DEEPEST_JSON)
+    many = texts.filter(texts.str.count_matches(r"[\[{]") > DEEPEST_JSON)
     if len(many):
         brackets = many.str.extract_all(r'"(?:[^"\\]|\\.)*"|[\[\]{}]')
         step = pl.element().is_in(["[", "{"]).cast(pl.Int32) - pl.element().is_in(["]", "}"])

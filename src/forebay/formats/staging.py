@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import polars as pl
+import pyarrow as pa
 
 from forebay.definition.format import Format
 from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack, tidy_text
@@ -30,11 +31,10 @@ class StagedReader:
     def read(self, parts: Sequence[tuple[_Chunk, Bytes]]) -> Rows:
         frames, broken = [], [NO_BROKEN_ROWS]
         for part, (chunk, content) in enumerate(parts):
-            frame = pl.read_ipc_stream(content.read(chunk.start, chunk.middle))
+            frame = _read(content, chunk.start, chunk.middle)
             frames.append(numbered(self._arranged(frame), part))
             if chunk.middle < chunk.stop:
-                rows = pl.read_ipc_stream(content.read(chunk.middle, chunk.stop))
-                broken.append(numbered(rows, part))
+                broken.append(numbered(_read(content, chunk.middle, chunk.stop), part))
         return Rows(tidy_text(stack(frames), self.format, keep_empty=True), pl.concat(broken))
 
     def _arranged(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -46,6 +46,11 @@ class StagedReader:
             for name in self.columns
         )
         return pl.DataFrame([staged["line"], *(one.alias(str(at)) for at, one in enumerate(cells))])
+
+
+def _read(content: Bytes, start: int, stop: int) -> pl.DataFrame:
+    """Unlike Polars' reader, Arrow's neither copies nor checks the text again."""
+    return pl.DataFrame(pa.ipc.open_stream(content.read(start, stop)).read_all())
 
 
 class Staging:
