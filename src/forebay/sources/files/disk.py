@@ -2,18 +2,17 @@
 
 import hashlib
 import os
+import shutil
 import stat
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from forebay.errors import SystemFault
-from forebay.sources.files.origin import Entry, Search
+from forebay.sources.files.origin import Entry, Search, digest_file
 from forebay.sources.offer import Fetched
 
 _SMALL = 1 << 20
-_BLOCK = 1 << 23
 _CLOCK_TICK = 0.02
 _MISSING = (FileNotFoundError, NotADirectoryError)
 
@@ -121,11 +120,5 @@ def _copy_small(path: str, target: Path) -> Fetched:
 
 
 def _copy_large(path: str, target: Path) -> Fetched:
-    """Digests each block while it is written."""
-    digest = hashlib.sha256()
-    with open(path, "rb") as file, open(target, "wb") as copy, ThreadPoolExecutor(1) as pool:
-        while block := file.read(_BLOCK):
-            digesting = pool.submit(digest.update, block)
-            copy.write(block)
-            digesting.result()
-        return Fetched(digest.hexdigest(), digest.hexdigest(), copy.tell())
+    shutil.copyfile(path, target)
+    return digest_file(target)

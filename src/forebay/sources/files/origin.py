@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from forebay.sources.offer import Fetched
+
+_BLOCK = 2**26
 
 
 class Entry(NamedTuple):
@@ -47,9 +50,11 @@ class Origin(Protocol):
 
 
 def digest_file(path: Path) -> Fetched:
-    with open(path, "rb", buffering=0) as file:
-        # Each block has to win back the GIL twice, so `hashlib.file_digest`'s are too small.
-        digest = hashlib.sha256()
-        while block := file.read(2**22):
-            digest.update(block)
-        return Fetched(digest.hexdigest(), digest.hexdigest(), file.tell())
+    """For the lake's own copies. Each block has to win back the GIL, so they are large."""
+    digest, size = hashlib.sha256(), path.stat().st_size
+    with open(path, "rb") as file:
+        for start in range(0, size, _BLOCK):
+            length = min(_BLOCK, size - start)
+            with mmap(file.fileno(), length, offset=start, access=ACCESS_READ) as block:
+                digest.update(block)
+    return Fetched(digest.hexdigest(), digest.hexdigest(), size)
