@@ -1,8 +1,16 @@
 """The project file's JSON Schema, which lets an editor complete and check it."""
 
-from typing import Any
+import ast
+import inspect
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, cast
+
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
 
 from forebay.definition.loader import ProjectFile
+from forebay.definition.model import Model
 from forebay.definition.types import CONTRACT_TYPES
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
@@ -14,9 +22,28 @@ _SHORTHANDS = {"Column": _TYPE_NAME, "FileSource": _SCALAR, "ControlTable": _SCA
 _MERGED_WITH_DEFAULTS = ("Feed", "DatabaseSource", "FileSource", "Publish")
 
 
+class _Described(GenerateJsonSchema):
+    """Adds each key's docstring. Pydantic's own setting would read them at every start."""
+
+    def model_schema(self, schema: ModelSchema) -> dict[str, Any]:
+        found = super().model_schema(schema)
+        for model in reversed(schema["cls"].__mro__):
+            for name, text in _docstrings(model) if issubclass(model, Model) else ():
+                found["properties"][name]["description"] = text
+        return found
+
+
+def _docstrings(model: type) -> Iterator[tuple[str, str]]:
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    for pair in pairwise(cast(ast.ClassDef, definition).body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                yield name, inspect.cleandoc(text)
+
+
 def json_schema() -> dict[str, Any]:
     """Accepts what the loader does: shorthand, `${...}` anywhere, and unquoted text."""
-    schema: dict[str, Any] = _loosen(ProjectFile.model_json_schema())
+    schema: dict[str, Any] = _loosen(ProjectFile.model_json_schema(schema_generator=_Described))
     models = schema["$defs"]
     for name in _MERGED_WITH_DEFAULTS:
         models[name].pop("required", None)
