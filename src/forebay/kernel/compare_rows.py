@@ -13,6 +13,7 @@ import polars as pl
 
 from forebay.kernel.compare_cells import comparable, digest, own_cells
 from forebay.kernel.compare_columns import Rules
+from forebay.kernel.pairs import lone
 
 KEY = ("high", "low")
 WHOLE = (*KEY, "rest")
@@ -104,11 +105,8 @@ def as_one(rows: pl.DataFrame, keyed: bool) -> pl.Series:
 
 
 def _pair_single(source: pl.DataFrame, target: pl.DataFrame, keyed: bool) -> Matching:
-    """Most rows have an equal, and looking that up costs a third of a join."""
-    one, other = as_one(source, keyed), as_one(target, keyed)
-    source = source.filter(~one.is_in(other.implode()))
-    target = target.filter(~other.is_in(one.implode()))
-    return pair_up(source, target, ["high"], keyed)
+    one, other = lone(as_one(source, keyed), as_one(target, keyed))
+    return pair_up(source.filter(one), target.filter(other), ["high"], keyed)
 
 
 def _repeated(digests: pl.Series) -> pl.Series:

@@ -7,19 +7,19 @@ import polars as pl
 
 from forebay.kernel.columns import compacted
 
-_SLOTS_TO_A_ROW = 4
-BYTES_TO_A_ROW = 4 * _SLOTS_TO_A_ROW
+_SLOTS_TO_A_ROW = 8
+BYTES_TO_A_ROW = 2 * _SLOTS_TO_A_ROW
 
 
 @dataclass(frozen=True)
 class Familiar:
-    """A hash table of 64-bit digests. One may overwrite another, so it forgets one in nine."""
+    """A hash table of 64-bit digests. It forgets one in 17, and wrongly knows one in 500,000."""
 
     marks: pl.Series
 
     @classmethod
     def of(cls, digests: Iterable[pl.Series], rows: int) -> "Familiar":
-        marks = pl.zeros(1 + rows * _SLOTS_TO_A_ROW, pl.UInt32, eager=True)
+        marks = pl.zeros(1 + rows * _SLOTS_TO_A_ROW, pl.UInt16, eager=True)
         for some in digests:
             marks = marks.scatter(*_slots_and_marks(some, len(marks)))
         return cls(marks)
@@ -32,4 +32,4 @@ class Familiar:
 
 
 def _slots_and_marks(digests: pl.Series, size: int) -> tuple[pl.Series, pl.Series]:
-    return (digests % size).cast(pl.UInt32), digests.cast(pl.UInt32, wrap_numerical=True)
+    return (digests % size).cast(pl.UInt32), digests.cast(pl.UInt16, wrap_numerical=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from forebay.delivery import Delivery
 from forebay.lake.commit import TABLE_FACT
 from forebay.lake.ledger import Entry, Ledger, Overtaken
+from forebay.pipeline.carrying import seal
 from forebay.pipeline.catching_up import Standing
 from forebay.pipeline.committing import commit
 from forebay.pipeline.days import day_in, newest_whole_day
@@ -103,6 +104,8 @@ def _write(
         job.table.blob(file.path).key for file in (loaded.change.added if loaded.change else ())
     }
     job.store.delete(key for key in reader.written if key not in needed)
+    if job.feed.mode == "history" and job.feed.full_snapshots:
+        case.entry.facts |= seal(case.landed)
     job.zones.place(handled, before, case.landed)
     try:
         commit(job, ledger, case.entry, standing.snapshot, loaded.change)

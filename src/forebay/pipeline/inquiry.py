@@ -160,17 +160,10 @@ class Inquiry:
         return self._stored.familiar() if self._stored and self._day_before(deliveries) else None
 
     def _read_difference(self, delivery: Delivery) -> bool:
-        """Only where no other delivery's verdict can come into question."""
         self._alone = False
-        day, state, stored = self._day_before([delivery]), self._state, self._stored
-        if not (stored and day and day.clean and len(day.loaded) == 1):
-            return False
-        if state.on(delivery.date) or state.in_slot(delivery.slot):
-            return False
-        if state.date_after(day.date, "quarantined"):
-            return False
-        found = difference(self._reader, day.loaded[0], delivery)
-        if not (found and stored.narrow_to(found.new, found.gone)):
+        day, stored = self._day_before([delivery]), self._stored
+        found = difference(self._reader, self._state, day, delivery) if day and stored else None
+        if not (found and stored and stored.narrow_to(found.new, found.gone)):
             return False
         self._reader.read_rest(found.opened, found.carried)
         return True

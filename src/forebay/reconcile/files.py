@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,9 @@ from forebay.definition.types import widest
 from forebay.delivery import Refusal
 from forebay.engines.engine import Engine
 from forebay.errors import UsageError
+from forebay.formats.delimited import DelimitedReader
 from forebay.formats.document import Document, Rows, Split
+from forebay.formats.excerpts import excerpt_rows
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
 from forebay.kernel.compare_columns import Field
@@ -65,6 +67,22 @@ class _FilePiece:
             names = pl.Series(ORIGIN, [part.name for part in self.parts])
             frame = frame.with_columns(names.gather(frame["part"]))
         return frame.drop("part")
+
+
+class _LinedPiece(_FilePiece):
+    """One split of delimited text."""
+
+    def read_some(self, lines: pl.Series, at: pl.Series) -> pl.DataFrame | None:
+        (part,) = self.parts
+        path = part.blob.local_path()
+        split = path and excerpt_rows(part.split, path, lines, at)
+        rows = split and replace(self, parts=(part._replace(split=split),)).read()
+        return rows if rows is not None and rows[LINE].equals(lines.gather(at)) else None
+
+
+def _piece(parts: tuple[_Part, ...], places: tuple[int | None, ...], named: bool) -> _FilePiece:
+    lined = len(parts) == 1 and isinstance(parts[0].split.reader, DelimitedReader)
+    return (_LinedPiece if lined else _FilePiece)(parts, places, named)
 
 
 def _read(parts: Sequence[_Part]) -> Rows:
@@ -116,7 +134,7 @@ def open_files(
         for new in own:
             fields[name_key(new.name)] = _holding_both(fields.get(name_key(new.name), new), new)
     pieces = [
-        _FilePiece(pack, tuple(map(places.get, fields)), len(files) > 1)
+        _piece(pack, tuple(map(places.get, fields)), len(files) > 1)
         for places, parts in shapes
         for pack in _packs(parts, engine.split_size)
     ]

@@ -40,7 +40,7 @@ _OF_WHOLE_ROWS = {Finding.ALONE: "only_in_{}", Finding.DUPLICATE: "duplicates_{}
 
 @dataclass(frozen=True)
 class Lister:
-    """Its task gets the marked rows whose home is one piece of the given side."""
+    """Its task gets the marked rows that have their home there, on the given side."""
 
     rules: Rules
     spelled: Sequence[set[str]]

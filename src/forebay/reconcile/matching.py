@@ -34,8 +34,6 @@ Counts: TypeAlias = Counter[tuple[Finding, int]]
 
 _LABEL = "Matching rows"
 _THIN_ROW_BYTES = 32
-# Small buckets are joined within the processor's cache, and the next one reuses their memory.
-_ROWS_IN_CACHE, _FEW = 250_000, 32
 _MARK = pl.Schema({"index": pl.UInt32, "order": pl.UInt32, "home": pl.UInt32, "finding": pl.UInt8})
 
 
@@ -44,7 +42,7 @@ def mark_differences(
 ) -> list[Stage[Counts]]:
     scanned = [one for scan in scans for one in scan.values]
     rows = sum(one.rows for one in scanned)
-    buckets = max(engine.buckets(_THIN_ROW_BYTES * rows), min(_FEW, rows // _ROWS_IN_CACHE))
+    buckets = engine.buckets(_THIN_ROW_BYTES * rows)
     marker = _Marker(len(scans[0].values), keyed)
     if engine.buckets(_THIN_ROW_BYTES * sum(one.crowd for one in scanned)) > 1:
         return _Spreader(engine, buckets, [len(scan.values) for scan in scans]).mark(scans, marker)

@@ -38,13 +38,14 @@ def run_comparison(
                 side * len(sides[0].pieces) + number,
                 rules,
                 filters[side],
-                engine.shelf if sides[side].slow else None,
+                engine.shelf,
+                sides[side].slow,
             )
             for number, piece in enumerate(sides[side].pieces)
         ]
         for side in (0, 1)
     ]
-    digested = _digest(engine, scans, [side.slow for side in sides], bool(rules.key))
+    digested = _digest(engine, scans, sides, bool(rules.key))
     scanned = [stage.values for stage in digested]
     marks = mark_differences(engine, digested, bool(rules.key))
     counts = sum((one for stage in marks for one in stage.values), Counter())
@@ -80,18 +81,20 @@ def run_comparison(
 
 
 def _digest(
-    engine: Engine, scans: Sequence[Sequence[Scan]], slow: Sequence[bool], keyed: bool
+    engine: Engine, scans: Sequence[Sequence[Scan]], sides: Sequence[OpenSide], keyed: bool
 ) -> list[Stage[Scanned]]:
-    """A side that is slow to read goes second, and keeps the rows that the first one lacks."""
+    """The side that costs more to read again goes second, and keeps what the first one lacks."""
 
     def read(side: int, other_side: Familiar | None) -> Stage[Scanned]:
         tasks = [partial(one.digest, other_side) for one in scans[side]]
         return engine.run(f"Reading the {SIDES[side]}", tasks)
 
-    second = int(slow[1] or not slow[0])
+    second = int(sides[1].cost_of_fetching >= sides[0].cost_of_fetching)
     first, familiar = read(1 - second, None), None
     rows = sum(one.rows for one in first.values)
-    if slow[second] and engine.shelf.fits(2 * rows * BYTES_TO_A_ROW):
+    # Short rows are read again sooner than they are looked up.
+    long = sum(one.size for one in first.values) > 3 * rows * BYTES_TO_A_ROW
+    if (long or sides[second].slow) and engine.shelf.fits(2 * rows * BYTES_TO_A_ROW):
         familiar = Familiar.of((as_one(thin, keyed) for thin in first.drain()), rows)
     later = read(second, familiar)
     return [first, later] if second else [later, first]
@@ -106,7 +109,8 @@ def _list_rows(
 ) -> Stage[tuple[int, dict[str, int]]]:
     """The sides are fetched apart, since their rows have different columns."""
     everyone = list(zip([*scans[0], *scans[1]], [*scanned[0], *scanned[1]], strict=True))
-    homes = Homes.fitting([*scanned[0], *scanned[1]], engine.split_size)
+    marked = sum(counts.total() for stage in marks for counts in stage.values)
+    homes = Homes.fitting(scanned, marked, engine.split_size)
     fetched = []
     for side, word in enumerate(SIDES):
         tasks: list[Callable[..., Output[None]]] = [
@@ -120,11 +124,7 @@ def _list_rows(
         stage.discard()
     listed = engine.run(
         "Listing differences",
-        [
-            partial(lister.list_rows, scan.side)
-            for scan, _ in everyone
-            for _ in range(homes.to_a_piece)
-        ],
+        [partial(lister.list_rows, side) for side in (0, 1) for _ in range(homes.to_a_side(side))],
         *fetched,
     )
     for (rows,) in fetched:

@@ -10,11 +10,11 @@ from forebay.engines.engine import Output, Shelf
 from forebay.engines.routing import route
 from forebay.kernel.columns import compacted
 from forebay.kernel.compare_columns import Rules
-from forebay.kernel.compare_reading import BROKEN, is_corrupt, leftover, type_rows
+from forebay.kernel.compare_reading import BROKEN, LINE, is_corrupt, leftover, type_rows
 from forebay.kernel.compare_rows import Finding, as_one, thin_rows
 from forebay.kernel.familiar import Familiar
 from forebay.reconcile.filtering import RowFilter
-from forebay.reconcile.side import Piece
+from forebay.reconcile.side import Lined, Piece
 
 _WANTED, _INDEX = "wanted", "index"
 _SPARSEST_SAMPLE = 31
@@ -35,20 +35,32 @@ class Scanned(NamedTuple):
 
 
 class Homes(NamedTuple):
-    """The tasks that list rows. A piece has several if its rows, with the reasons why they are
-    corrupt, or their partners are much larger than its bytes.
+    """The tasks that list rows: one for each side if the rows are few, else some for each piece.
+
+    A piece has several if its rows, with the reasons why they are corrupt, or their partners are
+    much larger than its bytes.
     """
 
+    pieces: tuple[int, int]
     rows: int
     to_a_piece: int
+    """0 if the rows are few."""
 
     @classmethod
-    def fitting(cls, pieces: Sequence[Scanned], size: int) -> "Homes":
+    def fitting(cls, sides: Sequence[Sequence[Scanned]], marked: int, size: int) -> "Homes":
+        pieces = [*sides[0], *sides[1]]
         widest = max((one.size // one.height for one in pieces if one.height), default=0)
         rows = max(1, 2 * size // max(1, widest))
-        return cls(rows, 1 + max((one.height for one in pieces), default=0) // rows)
+        few = marked + sum(one.corrupt for one in pieces) <= rows
+        to_a_piece = 0 if few else 1 + max(one.height for one in pieces) // rows
+        return cls((len(sides[0]), len(sides[1])), rows, to_a_piece)
+
+    def to_a_side(self, side: int) -> int:
+        return self.pieces[side] * self.to_a_piece if self.to_a_piece else 1
 
     def of(self, marks: pl.DataFrame) -> pl.Series:
+        if not self.to_a_piece:
+            return (marks["home"] >= self.pieces[0]).cast(pl.UInt32)
         return marks["home"] * self.to_a_piece + marks["order"] // self.rows
 
 
@@ -62,16 +74,13 @@ class Scan:
     home: int
     rules: Rules
     filters: tuple[RowFilter, ...]
-    shelf: Shelf | None
+    shelf: Shelf
+    slow: bool
 
     def digest(self, other_side: Familiar | None) -> Output[Scanned]:
         rows = self._typed(self.piece.read())
         thin = thin_rows(rows, self.side, self.rules, self.number)
-        if self.shelf:
-            kept = rows.with_row_index(_INDEX)
-            if other_side and is_corrupt(rows) is None:
-                kept = other_side.worth_keeping(kept, as_one(thin, bool(self.rules.key)))
-            self.shelf.keep(self._label, kept)
+        self._shelve(rows.with_row_index(_INDEX), thin, other_side)
         height, size = rows.height, int(rows.estimated_size())
         if _WANTED in rows:
             thin, rows = thin.filter(rows[_WANTED]), rows.filter(_WANTED)
@@ -93,7 +102,7 @@ class Scan:
         self, has_corrupt: bool, most: int | None, homes: Homes, marks: pl.DataFrame | None
     ) -> Output[None]:
         """Sends each marked row, with its mark, to the task that reports it."""
-        rows = self.shelf.take(self._label) if self.shelf else None
+        rows = self.shelf.take(self._label)
         if has_corrupt:
             if rows is None:
                 rows = self._typed(self.piece.read()).with_row_index(_INDEX)
@@ -109,16 +118,38 @@ class Scan:
             marks = marks.filter(early | (pl.col("finding") == Finding.PAIRED))
         marked = None if rows is None else _gathered(rows, marks["index"])
         if marked is None:
-            marked = _gathered(self.piece.read().with_row_index(_INDEX), marks["index"])
-            assert marked is not None
-            marked = self._typed(marked)
-        marked = marked.hstack(marks.select("finding", "order"))
+            marked = self._typed(self._read_again(marks["index"]))
+        order = pl.col("home").cast(pl.Int64) * 2**32 + pl.col("order")
+        marked = marked.hstack(marks.select("finding", order=order))
         to = homes.of(marks)
         return Output(None, {to[0]: marked} if (to == to[0]).all() else route(marked, to))
 
     @property
     def _label(self) -> str:
         return f"compared piece {self.home}"
+
+    def _shelve(self, rows: pl.DataFrame, thin: pl.DataFrame, other_side: Familiar | None) -> None:
+        """Keeps whatever spares `fetch` a second reading of the whole piece."""
+        sound = is_corrupt(rows) is None
+        if sound and other_side:
+            digests = as_one(thin, bool(self.rules.key))
+            self.shelf.keep(self._label, other_side.worth_keeping(rows, digests))
+        elif sound and isinstance(self.piece, Lined):
+            self.shelf.keep(f"lines of {self._label}", rows.select(LINE))
+        elif self.slow:
+            self.shelf.keep(self._label, rows)
+
+    def _read_again(self, at: pl.Series) -> pl.DataFrame:
+        lines, distinct = self.shelf.take(f"lines of {self._label}"), at.unique(maintain_order=True)
+        some = None
+        if lines is not None and isinstance(self.piece, Lined):
+            some = self.piece.read_some(lines[LINE], distinct)
+        if some is None:
+            rows = _gathered(self.piece.read().with_row_index(_INDEX), at)
+        else:
+            rows = _gathered(some.with_columns(distinct.alias(_INDEX)), at)
+        assert rows is not None
+        return rows
 
     def _typed(self, cells: pl.DataFrame) -> pl.DataFrame:
         filtered = {cell for one in self.filters for cell in one.cells.values()}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import date
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import polars as pl
 
@@ -45,6 +45,14 @@ class Piece(Protocol):
         """
 
 
+@runtime_checkable
+class Lined(Protocol):
+    """A piece of which a few rows can be read without the rest."""
+
+    def read_some(self, lines: pl.Series, at: pl.Series) -> pl.DataFrame | None:
+        """Given every row's line, the rows at these ascending positions. None: read them all."""
+
+
 @dataclass(frozen=True)
 class OpenSide:
     label: str
@@ -61,3 +69,9 @@ class OpenSide:
     headed: bool = True
     slow: bool = False
     """Reading it again costs enough that its rows are worth keeping in memory."""
+
+    @property
+    def cost_of_fetching(self) -> int:
+        """A rank for what it takes to read a few of its rows again."""
+        lined = sum(isinstance(piece, Lined) for piece in self.pieces)
+        return 0 if 2 * lined > len(self.pieces) else 1 + self.slow
