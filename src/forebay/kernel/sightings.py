@@ -20,10 +20,15 @@ _ORDER = cs.starts_with("order ")
 
 
 def with_digests(frame: pl.DataFrame, feed: Feed) -> pl.DataFrame:
-    key = [cell(name) for name in feed.key]
-    return frame.with_columns(
-        key=digest(frame, key), hash=digest(frame, compared(frame.columns, feed))
-    )
+    return frame.with_columns(key=key_digest(frame, feed), hash=value_digest(frame, feed))
+
+
+def key_digest(frame: pl.DataFrame, feed: Feed) -> pl.Series:
+    return digest(frame, [cell(name) for name in feed.key])
+
+
+def value_digest(frame: pl.DataFrame, feed: Feed) -> pl.Series:
+    return digest(frame, compared(frame.columns, feed))
 
 
 def compared(columns: Iterable[str], feed: Feed) -> list[str]:
@@ -140,7 +145,7 @@ def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
 def conflict_rejects(frame: pl.DataFrame, conflicts: pl.DataFrame, feed: Feed) -> pl.DataFrame:
     """The conformed rows that some conflicting sightings stand for, as rejects."""
     instant = ["part", "key", *(["at"] if feed.valid_from else [])]
-    frame = frame.with_columns(key=digest(frame, [cell(name) for name in feed.key]))
+    frame = frame.with_columns(key=key_digest(frame, feed))
     frame = frame.filter(~pl.col("bad")).join(conflicts, on=instant, how="semi")
     key = [as_text(frame[cell(name)]).fill_null("") for name in feed.key]
     advice = (

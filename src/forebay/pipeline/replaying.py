@@ -108,6 +108,8 @@ def replay(
     task_of_file: dict[int, int] = {}
     if stored and not plan.from_nothing:
         reached = [file for file in stored.listed if may_hold_period(file, feed, first, last)]
+        if not feed.full_snapshots:
+            stored.narrow_to_seen()
         stored.read(reached)
         for pack in pack_files(stored.files, in_time_order(reached, feed), job.engine.split_size):
             numbered = [(stored.numbers[file.path], file) for file in pack]

@@ -10,14 +10,17 @@ from forebay.engines.engine import Output
 from forebay.engines.routing import route_by_hash
 from forebay.kernel.columns import cell
 from forebay.kernel.familiar import BYTES_TO_A_ROW, Familiar
-from forebay.kernel.fingerprint import from_bytes, whole_row
+from forebay.kernel.fingerprint import from_bytes, low_half, whole_row
 from forebay.kernel.history import BEGINNING, VERSIONS
-from forebay.kernel.sightings import with_digests
+from forebay.kernel.sightings import key_digest, value_digest
 from forebay.lake.parquet import TableFiles
 from forebay.lake.state import from_micros
 from forebay.lake.table import TableFile
-from forebay.pipeline.reader import Reader
+from forebay.pipeline.reader import SIGHTING_SIZE, Reader
 from forebay.pipeline.rows import END_OF_TIME, stored_end
+
+_FEW_KEYS = 100_000
+"""Each file's task makes a hash table of them."""
 
 
 def may_hold_current(file: TableFile, feed: Feed) -> bool:
@@ -94,7 +97,7 @@ class StoredVersions:
 
         Otherwise a new row has the key of a carried one.
         """
-        self._only = pl.concat([new["key"], gone["key"]])
+        self._only = low_half(pl.concat([new["key"], gone["key"]]))
         self.read(self.current())
         frames = (frame for stage in self._reader.versions for frame in stage.drain())
         current = pl.concat([VERSIONS.to_frame(), *frames]).filter(pl.col("end").is_null())
@@ -105,6 +108,14 @@ class StoredVersions:
         while self._reader.versions:
             self._reader.versions.pop().discard()
         return False
+
+    def narrow_to_seen(self) -> None:
+        """Reads only the keys that the deliveries have, if those are few."""
+        reader = self._reader
+        rows = sum(piece.rows for piece in reader.pieces)
+        if rows <= _FEW_KEYS and reader.job.engine.shelf.fits(rows * SIGHTING_SIZE):
+            seen = (frame["key"] for stage in reader.sightings for frame in stage.drain())
+            self._only = low_half(pl.concat([pl.Series("key", dtype=pl.UInt128), *seen]))
 
     def read(self, chosen: Iterable[TableFile]) -> None:
         unread = [file for file in chosen if file.path not in self.numbers]
@@ -138,32 +149,35 @@ class _ReadVersions:
     size: int
     buckets: int
     only: pl.Series | None
-    """The keys that matter, if not all do."""
+    """The `low_half` of the keys that matter, if not all do."""
 
     def __call__(self) -> Output[None]:
         history = self.feed.mode == "history"
         names = list(self.feed.history_columns.model_dump().values()) if history else None
         frames = [VERSIONS.to_frame()]
         for number, file in self.numbered:
-            if slices := [self._thin(rows) for rows in self.files.read(file, self.size, names)]:
-                thin = pl.concat(slices).with_row_index("row")
-                if self.only is not None:
-                    thin = thin.filter(pl.col("key").is_in(self.only.implode()))
-                frames.append(
-                    thin.with_columns(stored=True, part=pl.lit(number, pl.UInt32)).select(
-                        VERSIONS.names()
-                    )
-                )
+            offset = 0
+            for rows in self.files.read(file, self.size, names):
+                thin = self._thin(rows.with_row_index("row", offset))
+                place = {"stored": True, "part": pl.lit(number, pl.UInt32)}
+                frames.append(thin.with_columns(**place).select(VERSIONS.names()))
+                offset += rows.height
         return Output(None, route_by_hash(pl.concat(frames), pl.col("key"), self.buckets))
 
     def _thin(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if self.feed.mode == "upsert":
+        feed, names = self.feed, self.feed.history_columns
+        upsert = feed.mode == "upsert"
+        key = key_digest(rows, feed) if upsert else from_bytes(rows[cell(names.key_hash)])
+        rows = rows.with_columns(key=key)
+        if self.only is not None:
+            rows = rows.filter(low_half(key).is_in(self.only.implode()))
+        if upsert:
             timeless = {"start": pl.lit(BEGINNING, pl.Int64), "end": pl.lit(None, pl.Int64)}
-            return with_digests(rows, self.feed).select("key", "hash", **timeless)
-        names = self.feed.history_columns
+            return rows.select("key", "row", hash=value_digest(rows, feed), **timeless)
         return rows.select(
-            key=from_bytes(rows[cell(names.key_hash)]),
+            "key",
+            "row",
             hash=from_bytes(rows[cell(names.non_key_hash)]),
             start=pl.col(cell(names.valid_from)).dt.epoch("us"),
-            end=stored_end(self.feed),
+            end=stored_end(feed),
         )
