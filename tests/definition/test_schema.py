@@ -36,6 +36,11 @@ def test_the_manuals_and_the_examples_projects_pass():
     assert {text: found for text in texts if (found := complaints(text))} == {}
 
 
+def test_keys_carry_their_descriptions():
+    feed = json_schema()["$defs"]["Feed"]["properties"]
+    assert "How many" in feed["max_rejects"]["description"]
+
+
 def test_init_links_a_schema_that_its_own_file_passes(site):
     site.deliver("a_2026-01-01.csv", ";cost;day\n1;1,50;13.01.2026\n2;2,25;14.01.2026\n")
     forebay.init(site.folder / "inbox", site.folder)

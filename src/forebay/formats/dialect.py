@@ -78,6 +78,10 @@ class Dialect:
                 break
         return cells
 
+    def has_width(self, row: bytes, width: int) -> bool:
+        """Whether this is one row of so many fields."""
+        return bool(_row_of_width(self._field, self._parts[0], width).fullmatch(row))
+
     def rows(self, data: bytes) -> Iterator[bytes]:
         """The rows of a block, up to a quote that it does not close."""
         offset = 0
@@ -133,6 +137,11 @@ def dialect_of(separator: str, quote: str, escape: str | None, padded: bool) -> 
     """Files that are written alike share one dialect, and so its compiled patterns."""
     escape = "" if escape in (None, quote) else str(escape)
     return Dialect(separator, quote, escape, padded and " " not in separator)
+
+
+@lru_cache(maxsize=256)
+def _row_of_width(field: str, separator: str, width: int) -> re.Pattern[bytes]:
+    return _compile(f"(?:{field}{separator}){{{width - 1}}}+{field}[\r\n]*")
 
 
 def _compile(pattern: str) -> re.Pattern[bytes]:

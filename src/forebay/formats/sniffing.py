@@ -78,7 +78,7 @@ def _plain_shape(
         return None
     dialect, heading = plain
     for row in (lines[2], data[whole_lines(data, len(data) - 2) :]):
-        if len(dialect.cells(row)) != heading.width:
+        if not dialect.has_width(row, heading.width):
             return None
     return Shape(dialect, heading, Place(start.offset + lines.end(1), start.line + 1))
 

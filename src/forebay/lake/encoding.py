@@ -10,6 +10,11 @@ _SAMPLE_ROWS = 1024
 _WORTH_CHOOSING = 2**22
 """Bytes. Below this, importing Arrow's writer takes longer than it saves."""
 _WORTH_COMPRESSING = 0.75
+_FOR_EVERY_READER = {
+    "data_page_version": "1.0",
+    "store_schema": False,
+    "store_decimal_as_integer": True,
+}
 
 
 class Encoder:
@@ -81,5 +86,5 @@ def _write(table: pa.Table, **settings: object) -> memoryview:
     import pyarrow.parquet as pq
 
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, store_schema=False, store_decimal_as_integer=True, **settings)
+    pq.write_table(table, sink, **_FOR_EVERY_READER, **settings)
     return memoryview(sink.getvalue()).cast("B")

@@ -131,10 +131,12 @@ class DateChecks:
         previous = self._before[-1] if self._feed.drift_rule == "add" and self._before else None
         last = (previous.name, previous.shape or ()) if previous else None
         failures: Failures = {}
+        admitted: set[Shape] = set()
         for one in parts:
             if not (finding := self._evidence.finding(one)):
                 break
-            if last and finding.shape == last[1]:
+            known = finding.shape in admitted and not self._feed.keyed
+            if known or (last and finding.shape == last[1]):
                 last = one.name, finding.shape
                 continue
             reasons = [_type_changed(*clash) for clash in everywhere.clashes(finding.shape)]
@@ -145,6 +147,7 @@ class DateChecks:
                 continue
             everywhere.add(finding.shape)
             so_far.add(finding.shape)
+            admitted.add(finding.shape)
             last = one.name, finding.shape
         return failures
 

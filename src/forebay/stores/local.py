@@ -95,9 +95,7 @@ class LocalStore:
                     (self.root / folder).rmdir()
 
     def _upload_many(self, sources: dict[str, Path]) -> None:
-        """Two syncs of the whole file system take the place of two for each file."""
-        for source in {source.parent for source in sources.values()}:
-            _sync_file_system(source)
+        """One sync of the whole file system takes the place of two for each file."""
         for key, source in sources.items():
             _in_its_folder(self.local_path(key), partial(_link, source))
         for zone in {key.partition("/")[0] for key in sources}:
