@@ -119,6 +119,24 @@ def test_text_after_a_closing_quote_is_found_at_any_offset(site, load, spoilt):
     assert site.table().height == 140
 
 
+@pytest.mark.parametrize("spoilt", [None, 1234, 29_999])
+def test_quotes_are_followed_through_a_large_block(site, load, spoilt):
+    dice, text, good, bad = random.Random(1), ["n,text\n"], [], []
+    line = 2
+    for number in range(30_000):
+        cell = "".join(dice.choices(["word ", ",", '"', "\n", "x" * 70], k=dice.randrange(1, 6)))
+        if number == spoilt:
+            text.append(f'{number},"a"b\n')
+            bad.append(line)
+        else:
+            text.append('{},"{}"\n'.format(number, cell.replace('"', '""')))
+            good.append((line, cell))
+        line += text[-1].count("\n")
+    load("a.csv", "".join(text), max_rejects=1)
+    assert site.rows("_line", "text") == good
+    assert site.project.rejects("t")["line"].to_list() == bad
+
+
 def test_a_row_that_starts_like_compressed_data_is_text(site, load):
     load("a.csv", "left,right\nx^2,1\n")
     assert site.rows("left", "right") == [("x^2", "1")]

@@ -51,6 +51,18 @@ def test_numbers_are_read_as_they_were_written(site, load, copies):
     }
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("bad", [None, '{"a": 1} {"a": 2}', '{"a": 1, "a": 2}', '{"a": "x}'])
+def test_lines_that_all_look_like_objects_are_still_checked(site, load, bad, end):
+    lines = [f'{{"a": {number}.50}}' for number in range(200)]
+    lines[150] = bad or lines[150]
+    load("a.jsonl", end.join(lines), columns={"a": "string"}, max_rejects=1)
+    assert site.rows("_line", "a") == [
+        (number + 1, f"{number}.50") for number in range(200) if number != 150 or not bad
+    ]
+    assert site.project.rejects("t")["line"].to_list() == [151] * bool(bad)
+
+
 @pytest.mark.parametrize("copies", [1, 200])
 def test_a_broken_line_is_a_bad_row(site, load, copies):
     bad = [

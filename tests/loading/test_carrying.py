@@ -76,3 +76,25 @@ def test_damage_to_the_day_before_in_raw_does_not_reach_the_table(site, damage):
         raw.unlink()
     site.deliver("2026-01-02.csv", f"{HEADER}\n1,1,,\n2,5,,\n3,3,,\n")
     assert site.run().feeds[0].keys == {"new": 0, "changed": 1, "deleted": 0, "unchanged": 2}
+
+
+@pytest.mark.parametrize("damage", [None, "edited", "rotten"])
+def test_damage_to_a_large_day_before_does_not_reach_the_table(site, damage):
+    def day(second):
+        lines = (f"{key},{second if key == 2 else 1},{'n' * 400},1\n" for key in range(25_000))
+        return f"{HEADER}\n{''.join(lines)}"
+
+    site.define(**FEED).deliver("2026-01-01.csv", day(1))
+    site.run()
+    [raw] = site.lake.glob("raw/t/*/*/*.csv")
+    if damage:
+        was = raw.stat()
+        raw.write_text(day(5 if damage == "edited" else 7))
+        if damage == "rotten":
+            os.utime(raw, ns=(was.st_atime_ns, was.st_mtime_ns))
+    site.deliver("2026-01-02.csv", day(5))
+    assert site.run().feeds[0].keys == {"new": 0, "changed": 1, "deleted": 0, "unchanged": 24_999}
+    assert [row for row in site.rows("id", "v", "_is_current") if row[0] == 2] == [
+        (2, 1, False),
+        (2, 5, True),
+    ]

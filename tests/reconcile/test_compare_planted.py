@@ -163,3 +163,36 @@ def test_lists_that_went_to_disk_outlive_their_result():
     rows = pl.DataFrame({"id": range(2000)})
     listed = compare(rows, rows.head(1), memory="500KB").differences.only_in_source
     assert listed.collect()["id"].to_list() == list(range(1, 2000))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FOREBAY_SEEDS", "1"))))
+@pytest.mark.parametrize("memory", [None, "4MB"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("other", ["parquet", "csv"])
+def test_sound_text_gives_back_just_the_rows_that_differ(tmp_path, other, end, memory, seed):
+    rng = random.Random(seed)
+    notes = ["plain " * 12, f"two{end}{end}lines", 'a "quote", too', "\ufeffé"]
+    rows = [(rng.choice(notes), key) for key in range(4000)]
+    text, lines = ["note,k" + end], [2]
+    for note, key in rows:
+        empty = rng.choice(["", "", "", end, "," + end])
+        text.append('"{}",{}{}'.format(note.replace('"', '""'), key, end + empty))
+        lines.append(lines[-1] + text[-1].count(end))
+    (tmp_path / "source.csv").write_bytes("".join(text).rstrip().encode())
+    gone = sorted({0, len(rows) - 1, *rng.sample(range(len(rows)), 100)})
+    target = pl.DataFrame(rows, ["note", "k"], orient="row").filter(~pl.col("k").is_in(gone))
+    target = target.with_columns(note=pl.when(pl.col("k") % 50 > 0).then("note"))
+    getattr(target.reverse(), f"write_{other}")(tmp_path / f"target.{other}")
+
+    found = compare(
+        tmp_path / "source.csv",
+        tmp_path / f"target.{other}",
+        key="k",
+        types={"k": "integer"},
+        memory=memory,
+    ).differences
+
+    assert found.only_in_source.collect().rows() == [(lines[key], *rows[key]) for key in gone]
+    assert found.changed.select("_source_line", "k", "source", "target").collect().rows() == [
+        (lines[key], key, note, None) for note, key in rows[::50] if key not in gone
+    ]

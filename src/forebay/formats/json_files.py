@@ -152,7 +152,7 @@ def _flatten(
     flattener = Flattener(format.decimal, names)
     for text in texts:
         try:
-            for record, above in _rows_in(decode(text), route, records.at, []):
+            for record, above in _rows_in(decode(text.rstrip("\r\n")), route, records.at, []):
                 flattener.add(record, above)
         except BadRecord as bad:
             flattener.refuse(text.strip(), str(bad))

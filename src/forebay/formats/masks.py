@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 
 _WORTH_PACKING = 2**18
+_FEW_WORDS = 2**13
 
 
 def packed(flags: pl.Series) -> pl.Series:
@@ -26,7 +27,7 @@ def positions(flags: pl.Series) -> pl.Series:
         return flags.arg_true()
     data = packed(flags).to_arrow().buffers()[1]
     eights = pl.Series(pa.Array.from_buffers(pa.uint8(), data.size, [None, data]))
-    marked = (eights != 0).arg_true()
+    marked = pl.int_range(len(eights), dtype=pl.UInt32, eager=True).filter(eights != 0)
     if len(marked) < int(flags.sum()):
         return flags.arg_true()
     return marked * 8 + eights.gather(marked).bitwise_trailing_zeros()
@@ -36,22 +37,22 @@ def count(mask: pl.Series) -> int:
     return int(unpacked(mask).sum())
 
 
-def after(mask: pl.Series, first: bool = False) -> pl.Series:
-    """The bytes that follow a marked one, and the block's `first` if asked."""
-    return mask * 2 + _words_later(_tops(mask), first)
+def after(mask: pl.Series) -> pl.Series:
+    """The bytes that follow a marked one."""
+    return mask * 2 + _words_later(mask // 2**63)
 
 
 def odd_so_far(mask: pl.Series) -> pl.Series:
     """The bytes up to which, themselves included, an odd number are marked."""
     for step in (1, 2, 4, 8, 16, 32):
         mask = mask ^ (mask * 2**step)
-    odd_before = _words_later(_tops(mask).cum_sum() % 2)
-    return mask ^ (odd_before * (2**64 - 1))
+    odd = mask >= 2**63
+    if len(mask) > _FEW_WORDS:
+        so_far = unpacked(odd_so_far(packed(odd))).head(len(mask)).cast(pl.UInt64)
+    else:
+        so_far = odd.cast(pl.UInt64).cum_sum() % 2
+    return mask ^ (_words_later(so_far) * (2**64 - 1))
 
 
-def _tops(mask: pl.Series) -> pl.Series:
-    return (mask >= 2**63).cast(pl.UInt64)
-
-
-def _words_later(bits: pl.Series, first: bool = False) -> pl.Series:
-    return pl.Series([int(first)], dtype=pl.UInt64).extend(bits[:-1])
+def _words_later(bits: pl.Series) -> pl.Series:
+    return pl.Series([0], dtype=pl.UInt64).extend(bits[:-1])

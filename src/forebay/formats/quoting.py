@@ -62,10 +62,9 @@ def _survey_pairs(data: bytes, dialect: Dialect) -> Survey | None:
     )
     if b"\r" in data:
         breaks = breaks | masks.packed(numbers == ord("\r"))
-    inside, fitting = masks.odd_so_far(quotes), quotes | separators | breaks
-    opening = quotes & inside
-    past_closing = masks.after(quotes ^ opening)
-    misplaced = (opening & ~masks.after(fitting, first=True)) | (past_closing & ~fitting)
+    inside, past_quotes = masks.odd_so_far(quotes), masks.after(quotes)
+    bare = ~(inside | quotes | separators | breaks)
+    misplaced = (masks.after(bare) & quotes) | (past_quotes & bare)
     if misplaced.max() or masks.count(quotes) % 2:
         return None
     continued = None
@@ -75,7 +74,7 @@ def _survey_pairs(data: bytes, dialect: Dialect) -> Survey | None:
         data,
         continued,
         separators=masks.count(separators & ~inside),
-        doubled=bool((masks.after(quotes) & quotes).max()),
+        doubled=bool((past_quotes & quotes).max()),
     )
 
 

@@ -8,10 +8,12 @@ mixed with the sightings, and folded into versions again. A day in order, a late
 retraction all take this one path.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from forebay.kernel.fingerprint import low_half
 from forebay.kernel.pairs import all_but, equal_pairs
 
 BEGINNING = -(2**63)
@@ -27,6 +29,8 @@ VERSIONS = pl.Schema(
     }
 )
 _PLACE = ("stored", "part", "row")
+_ROWS_IN_CACHE = 250_000
+_ORDER = ("key", "at", "rank")
 _SAME_KEY_BEFORE = pl.col("key").eq_missing(pl.col("key").shift())
 _SAME_KEY_AFTER = pl.col("key").eq_missing(pl.col("key").shift(-1))
 _NEXT_INSTANT = pl.when(_SAME_KEY_AFTER).then(pl.col("at").shift(-1))
@@ -61,13 +65,16 @@ def apply_snapshots(
     steady = 0
     if not upsert:
         versions, sightings, steady = _without_steady_keys(versions, sightings, days)
-    kept = _stored_events(versions, ~pl.col("at").is_in(days.days))
-    # Only an upsert feed comes here with a `valid_from`, which then orders a day's rows.
-    seen = _seen_events(sightings).with_columns(at="day", rank="at")
-    events = pl.concat([kept, seen, _absences(pl.concat([kept, seen]), days.deleting)])
-    after, counts = _fold(events.filter(~pl.col("bad")), upsert)
-    unchanged = [_count(day, "unchanged", steady) for day in days.loaded]
-    return Outcome(_edits(versions, after), pl.concat([counts, *unchanged]))
+    edits, counts = [], [_count(day, "unchanged", steady) for day in days.loaded]
+    for stored, sighted in _by_share_of_keys(versions, sightings):
+        kept = _stored_events(stored, ~pl.col("at").is_in(days.days))
+        # Only an upsert feed comes here with a `valid_from`, which then orders a day's rows.
+        seen = _seen_events(sighted).with_columns(at="day", rank="at")
+        events = _with_absences(pl.concat([kept, seen]), days.deleting)
+        after, counted = _fold(events.filter(~pl.col("bad")), upsert)
+        edits.append(_edits(stored, after))
+        counts.append(counted)
+    return Outcome(pl.concat(edits), pl.concat(counts))
 
 
 def apply_changes(
@@ -139,6 +146,22 @@ def _without_steady_keys(
     )
 
 
+def _by_share_of_keys(*frames: pl.DataFrame) -> Iterator[Sequence[pl.DataFrame]]:
+    """A share is sorted within the processor's cache, and the next one reuses its memory."""
+    shares = 1 + sum(map(len, frames)) // _ROWS_IN_CACHE
+    if shares == 1:
+        yield frames
+        return
+    parts = [
+        frame.with_columns(share=low_half(frame["key"]) % shares).partition_by(
+            "share", as_dict=True, include_key=False
+        )
+        for frame in frames
+    ]
+    for share in range(shares):
+        yield [its.pop((share,), frame.clear()) for its, frame in zip(parts, frames, strict=True)]
+
+
 def _events(frame: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
     """Events have a `hash`, which is null for a delete. At one instant the highest `rank` wins."""
     none = pl.lit(None, pl.Int64)
@@ -162,16 +185,25 @@ def _seen_events(sightings: pl.DataFrame) -> pl.DataFrame:
     return _events(sightings, rank=pl.col("day"), hash=pl.when(~pl.col("deletes")).then("hash"))
 
 
-def _absences(events: pl.DataFrame, deleting: tuple[int, ...]) -> pl.DataFrame:
-    """A key is deleted on the first deleting day after an event, unless it is seen by then."""
+def _with_absences(events: pl.DataFrame, deleting: tuple[int, ...]) -> pl.DataFrame:
+    """A key is deleted on the first deleting day after an event, unless it is seen by then.
+
+    Each delete goes right after that event, which spares `_fold` most of its sorting.
+    """
     days = pl.Series([*deleting], dtype=pl.Int64)
-    events = events.sort("key", "at")
+    events = events.sort(_ORDER)
     due = days.extend_constant(None, 1).gather(days.search_sorted(events["at"], side="right"))
-    absent = events.with_columns(due=due).filter(pl.col("due") < _NEXT_INSTANT.fill_null(2**63 - 1))
-    day = pl.col("due")
-    return _events(
-        absent, at=day, day=day, rank=day, hash=pl.lit(None, pl.UInt128), bad=pl.lit(False)
+    absent = (
+        events.select(pl.lit(due) < _NEXT_INSTANT.fill_null(2**63 - 1)).to_series().fill_null(False)
     )
+    day, nothing = pl.lit(due.filter(absent)), pl.lit(None, pl.UInt128)
+    deletes = _events(
+        events.filter(absent), at=day, day=day, rank=day, hash=nothing, bad=pl.lit(False)
+    )
+    places = pl.concat(
+        [pl.int_range(len(events), dtype=pl.UInt32, eager=True) * 2, absent.arg_true() * 2 + 1]
+    )
+    return pl.concat([events, deletes])[places.arg_sort()]
 
 
 def _timed_events(
@@ -201,7 +233,7 @@ def _timed_events(
 
 
 def _fold(events: pl.DataFrame, upsert: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
-    events = events.sort("key", "at", "rank")
+    events = events.sort(_ORDER)
     before = pl.when(_SAME_KEY_BEFORE).then(pl.col("hash").shift())
     alters = pl.col("hash").ne_missing(before)
     counts = _counts(events.with_columns(before=before, alters=alters))
@@ -219,15 +251,17 @@ def _fold(events: pl.DataFrame, upsert: bool) -> tuple[pl.DataFrame, pl.DataFram
 
 def _counts(events: pl.DataFrame) -> pl.DataFrame:
     """What each day did to each key, taken as a whole."""
-    days = (
-        events.filter(pl.col("day").is_not_null())
-        .group_by("key", "day")
-        .agg(
-            was=pl.col("before").is_not_null().first(),
-            now=pl.col("hash").is_not_null().last(),
-            altered=pl.col("alters").any(),
-        )
+    days = events.filter(pl.col("day").is_not_null()).select(
+        "key",
+        "day",
+        was=pl.col("before").is_not_null(),
+        now=pl.col("hash").is_not_null(),
+        altered="alters",
     )
+    if days.select(_SAME_KEY_BEFORE.any()).item():
+        days = days.group_by("key", "day").agg(
+            pl.col("was").first(), pl.col("now").last(), pl.col("altered").any()
+        )
     kind = (
         pl.when(pl.col("now") & ~pl.col("was"))
         .then(pl.lit("new"))

@@ -159,8 +159,8 @@ class _ReadVersions:
             offset = 0
             for rows in self.files.read(file, self.size, names):
                 thin = self._thin(rows.with_row_index("row", offset))
-                place = {"stored": True, "part": pl.lit(number, pl.UInt32)}
-                frames.append(thin.with_columns(**place).select(VERSIONS.names()))
+                thin = thin.with_columns(stored=True, part=pl.lit(number, pl.UInt32))
+                frames.append(thin.select(VERSIONS.names()))
                 offset += rows.height
         return Output(None, route_by_hash(pl.concat(frames), pl.col("key"), self.buckets))
 

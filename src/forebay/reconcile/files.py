@@ -75,9 +75,11 @@ class _LinedPiece(_FilePiece):
     def read_some(self, lines: pl.Series, at: pl.Series) -> pl.DataFrame | None:
         (part,) = self.parts
         path = part.blob.local_path()
-        split = path and excerpt_rows(part.split, path, lines, at)
-        rows = split and replace(self, parts=(part._replace(split=split),)).read()
-        return rows if rows is not None and rows[LINE].equals(lines.gather(at)) else None
+        split = excerpt_rows(part.split, path, lines, at) if path else None
+        if split is None:
+            return None
+        rows = replace(self, parts=(part._replace(split=split),)).read()
+        return rows if rows[LINE].equals(lines.gather(at)) else None
 
 
 def _piece(parts: tuple[_Part, ...], places: tuple[int | None, ...], named: bool) -> _FilePiece:

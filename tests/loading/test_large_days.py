@@ -1,0 +1,43 @@
+"""Days with enough keys for the paths that small tables never take."""
+
+import polars as pl
+import pytest
+
+KEYS = 240_000
+ID = pl.col("id")
+
+
+def ids(start, stop, **columns):
+    return pl.select(id=pl.int_range(start, stop)).with_columns(**columns)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [0, 2, 1]])
+def test_snapshots_in_which_most_rows_change(site, order):
+    days = [
+        ids(0, KEYS, v=0),
+        ids(1000, KEYS + 500, v=ID % 4),
+        ids(0, KEYS, v=ID % 2),
+    ]
+    site.define(source="inbox/{date}.parquet", mode="history", key=["id"])
+    for day in order:
+        site.deliver(f"2026-01-0{day + 1}.parquet", days[day])
+        assert site.run().exit_code == 0
+    for day, expected in enumerate(days, 1):
+        found = site.project.show("t", as_of=f"2026-01-0{day}").select("id", "v").sort("id")
+        assert found.rows() == expected.rows()
+    kept = KEYS - 1000
+    assert site.table().height == KEYS + (kept * 3 // 4 + 500) + (kept // 2 + 1000)
+
+
+@pytest.mark.parametrize("mode", ["history", "upsert"])
+@pytest.mark.parametrize("changes", [2000, 120_000])
+def test_a_change_file_touches_only_its_keys(site, mode, changes):
+    site.define(source="inbox/{date}.parquet", mode=mode, key=["id"], snapshot="changes")
+    site.deliver("2026-01-01.parquet", ids(0, KEYS, v=0))
+    site.run(memory="200MB")
+    first = KEYS + 10 - changes
+    site.deliver("2026-01-02.parquet", ids(first, KEYS + 10, v=ID % 2))
+    half = (changes - 10) // 2
+    assert site.run().feeds[0].keys == {"new": 10, "changed": half, "deleted": 0, "unchanged": half}
+    expected = ids(0, KEYS + 10, v=(first <= ID) * (ID % 2))
+    assert site.project.show("t").select("id", "v").sort("id").rows() == expected.rows()
