@@ -28,6 +28,7 @@ TRICKS = {
     "empty rows": lambda lines: ["", *lines, ",,,", ""],
     "an empty line": lambda lines: [*lines[:3], "", *lines[3:]],
     "a quote around old lines": lambda lines: ['903,1,"a', *lines[:2], 'z",', *lines[2:]],
+    "a stray quote around old lines": lambda lines: ['905,1,"a', *lines[:2], 'z"z,', *lines[2:]],
     "a bare CR": lambda lines: [f"{lines[0]}\r{lines[1]}", *lines[2:], "904,1,,"],
     "too many deletes": lambda lines: lines[:5],
 }
@@ -42,14 +43,15 @@ def outcome(site):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FOREBAY_SEEDS", 1))))
 @pytest.mark.parametrize("trick", [None, *TRICKS])
-def test_day_by_day_equals_all_at_once(site, tmp_path, seed, trick):
+@pytest.mark.parametrize("note", ["n{}", '"n\n{},1,n,1\n\n"'], ids=["one line", "several"])
+def test_day_by_day_equals_all_at_once(site, tmp_path, seed, trick, note):
     dice, at_once = random.Random(f"{seed}{trick}"), Site(tmp_path / "at once").define(**FEED)
     site.define(**FEED)
     rows, end, steps, keys = dict.fromkeys(range(40), 0), dice.choice(["\n", "\r\n"]), [], []
     for day in range(1, 6):
         for key in dice.sample(range(45), dice.choice([0, 6])):
             rows[key] = dice.choice([None, 1, 2])
-        lines = [f"{key},{v},n{key},1" for key, v in rows.items() if v is not None]
+        lines = [f"{key},{v},{note.format(key)},1" for key, v in rows.items() if v is not None]
         dice.shuffle(lines)
         lines = TRICKS[trick](lines) if trick and day == 3 else lines
         for one in (site, at_once):
@@ -61,7 +63,7 @@ def test_day_by_day_equals_all_at_once(site, tmp_path, seed, trick):
     together = at_once.run().feeds[0].keys
     assert outcome(site) == outcome(at_once)
     assert together == {kind: sum(one[kind] for one in keys) for kind in together}
-    assert (2, "t: digesting lines") in steps
+    assert (2, "t: reading changed lines") in steps
     assert site.project.verify().exit_code == 0
 
 

@@ -1,4 +1,4 @@
-"""Delimited text taken line by line: a digest of each line, and some lines read by themselves."""
+"""Delimited text taken row by row, unparsed: a digest of each row, and some rows read alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,17 +13,10 @@ from forebay.formats.delimited import DelimitedReader
 from forebay.formats.document import Bytes, Rows, Split
 from forebay.formats.lines import byte_series, texts_between
 from forebay.formats.masks import positions
-from forebay.formats.text import Span
+from forebay.formats.quoting import survey_quotes
+from forebay.formats.text import Span, joined_blocks
+from forebay.kernel.pairs import all_but
 from forebay.kernel.readings import only
-
-
-class Lines(NamedTuple):
-    """A split's physical lines."""
-
-    digests: pl.Series
-    """Null for an empty line."""
-    offsets: pl.Series
-    """Where each starts, and where the last one stops."""
 
 
 class _Excerpt(NamedTuple):
@@ -51,43 +44,69 @@ class _ExcerptReader:
         return Rows(*(one.with_columns(line=numbers.gather(one["line"])) for one in frames))
 
 
-def digest_lines(split: Split, path: Path) -> Lines:
-    """Only LF ends a line here, so there are fewer than the split's rows if a bare CR does too."""
-    data = _mapped(split, path)
-    offsets = _offsets(data)
-    lines = texts_between(data, offsets).alias("line")
-    hashes = lines.to_frame().select(plh.col("line").nchash.xxh3_128()).to_series()
-    return Lines(only(hashes, (lines != "\n") & (lines != "\r\n")), offsets)
+@dataclass(frozen=True)
+class Outline:
+    """Where a split's lines and rows lie."""
+
+    split: Split
+    path: Path
+    offsets: pl.Series
+    """Where each line starts, and where the last one stops."""
+    starts: pl.Series | None
+    """The line, counted from 0, on which each row starts. None: each line is a row."""
+
+    @classmethod
+    def of(cls, split: Split, content: Bytes, starts: pl.Series | None) -> "Outline | None":
+        """None for a file on another machine, or one in which a bare CR ends a line."""
+        if not (path := content.local_path()):
+            return None
+        data = _mapped(split, path)
+        stops = positions(byte_series(data) == ord("\n")).cast(pl.Int64) + 1
+        unended = pl.Series([] if data[-1] == ord("\n") else [len(data)], dtype=pl.Int64)
+        offsets = pl.concat([pl.Series([0]), stops, unended], rechunk=True)
+        return cls(split, path, offsets, starts) if len(offsets) == split.rows + 1 else None
+
+    def digests(self) -> pl.Series:
+        """Of each row's bytes; null for an empty line."""
+        bounds = self.offsets if self.starts is None else self.offsets.gather(self._bounds())
+        rows = texts_between(_mapped(self.split, self.path), bounds).alias("row")
+        hashes = rows.to_frame().select(plh.col("row").nchash.xxh3_128()).to_series()
+        return only(hashes, (rows != "\n") & (rows != "\r\n"))
+
+    def excerpt(self, wanted: pl.Series) -> Split:
+        """A split that holds just the rows at these positions, under their own line numbers."""
+        split, lines = self.split, wanted
+        if self.starts is not None:
+            first, after = (self._bounds().gather(at) for at in (wanted, wanted + 1))
+            lines = pl.int_ranges(first, after, eager=True).explode(empty_as_null=False)
+        buffers = [self.offsets.to_arrow().buffers()[1], pa.py_buffer(_mapped(split, self.path))]
+        every = pa.Array.from_buffers(pa.large_binary(), split.rows, [None, *buffers])
+        chosen = every.take(lines.to_arrow())
+        data = chosen.buffers()[2][: chosen.total_values_length].to_pybytes()
+        numbers = lines.cast(pl.Int64) + split.span.line
+        assert isinstance(split.reader, DelimitedReader)
+        weight = 1 + split.size * len(numbers) // split.rows
+        return Split(_ExcerptReader(split.reader), _Excerpt(data, numbers), weight, len(numbers))
+
+    def _bounds(self) -> pl.Series:
+        assert self.starts is not None
+        return self.starts.extend_constant(self.split.rows, 1)
 
 
-def excerpt(split: Split, path: Path, offsets: pl.Series, wanted: pl.Series) -> Split:
-    """A split that holds just the lines at these positions, under their own numbers."""
-    buffers = [None, offsets.to_arrow().buffers()[1], pa.py_buffer(_mapped(split, path))]
-    chosen = pa.Array.from_buffers(pa.large_binary(), split.rows, buffers).take(wanted.to_arrow())
-    data = chosen.buffers()[2][: chosen.total_values_length].to_pybytes()
-    numbers = wanted.cast(pl.Int64) + split.span.line
+def row_starts(split: Split, content: Bytes) -> pl.Series | None:
+    """The lines that do not continue a quoted field. None if some quote cannot be trusted."""
     assert isinstance(split.reader, DelimitedReader)
-    weight = 1 + split.size * len(numbers) // split.rows
-    return Split(_ExcerptReader(split.reader), _Excerpt(data, numbers), weight, len(numbers))
-
-
-def excerpt_rows(split: Split, path: Path, starts: pl.Series, wanted: pl.Series) -> Split | None:
-    """The rows at some positions, given the line on which each of the split's rows starts.
-
-    None if a bare CR ends a line.
-    """
-    offsets = _offsets(_mapped(split, path))
-    if len(offsets) != split.rows + 1:
+    dialect, continued, before = split.reader.dialect, [pl.Series(dtype=pl.Int64)], 0
+    if len(dialect.separator.encode()) > 1:
         return None
-    bounds = starts.extend_constant(split.span.line + split.rows, 1)
-    lines = pl.int_ranges(bounds.gather(wanted), bounds.gather(wanted + 1), eager=True)
-    return excerpt(split, path, offsets, lines.explode(empty_as_null=False) - split.span.line)
-
-
-def _offsets(data: memoryview) -> pl.Series:
-    stops = positions(byte_series(data) == ord("\n")).cast(pl.Int64) + 1
-    unended = [] if data[len(data) - 1] == ord("\n") else [len(data)]
-    return pl.concat([pl.Series([0]), stops, pl.Series(unended, dtype=pl.Int64)], rechunk=True)
+    for data, lines in joined_blocks([(split.span, content)]):
+        survey = survey_quotes(data, dialect)
+        if survey.spoilt:
+            return None
+        if survey.continued is not None:
+            continued.append(survey.continued + before)
+        before += lines
+    return all_but(pl.concat(continued), split.rows).arg_true()
 
 
 def _mapped(split: Split, path: Path) -> memoryview:

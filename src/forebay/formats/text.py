@@ -2,6 +2,7 @@
 
 import codecs
 import os
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -202,7 +203,9 @@ def _checked(data: bytes, line: int) -> bytes:
 def _is_utf8(data: bytes) -> bool:
     """Several times faster than decoding."""
     try:
-        pa.array([data], pa.large_binary()).cast(pa.large_string())
+        offsets = pa.py_buffer(array("q", [0, len(data)]))  # `pa.array` would import pandas
+        buffers = [None, offsets, pa.py_buffer(data)]
+        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True

@@ -23,7 +23,7 @@ _MONTH_NUMBERS = {
     for number, name in enumerate(_MONTHS.split(), 1)
     for spelled in (name, name[:3], "sept" if number == 9 else name, str(number), f"{number:02}")
 }
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[+-][\d:]+)?)?")
+_ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[+-][\d:]+)?)?")
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +)?"
 _YEAR, _NAME = "(?<year>[0-9]{4})", r"(?<month>[a-z]{3,9})\.?"
 _DAY = "(?<day>[0-9]{1,2})(?:st|nd|rd|th)?"
@@ -69,12 +69,13 @@ def _likely_formats(cells: pl.Series, type_name: str) -> list[str]:
     found = next(filter(None, map(_ISO.fullmatch, sample)), None)
     if found is None:
         return []
-    between, seconds, fraction, zone = found.groups("")
+    mark, between, seconds, fraction, zone = found.groups("")
+    day = f"%Y{mark}%m{mark}%d"
     if not between:
-        return ["%Y-%m-%d"]
+        return [day]
     if zone and type_name == "date":
         return []
-    start = f"%Y-%m-%d{between}%H:%M" + (":%S" if seconds else "")
+    start = f"{day}{between}%H:%M" + (":%S" if seconds else "")
     end = "%Z" if zone == "Z" else "%z" if zone else ""
     if not seconds:
         return [start + end]
@@ -83,7 +84,7 @@ def _likely_formats(cells: pl.Series, type_name: str) -> list[str]:
 
 def _all_iso(cells: pl.Series, likely: str) -> pl.Series | None:
     """Arrow is strict by itself and three times as fast, but reads every cell or none."""
-    if len(cells) < _WORTH_IMPORTING_ARROWS_CASTS or likely.endswith("%z"):
+    if len(cells) < _WORTH_IMPORTING_ARROWS_CASTS or likely.endswith("%z") or "/" in likely:
         return None
     target = pa.timestamp("us") if "%H" in likely else pa.date32()
     if likely.endswith("%Z"):

@@ -1,14 +1,16 @@
-"""A snapshot that mostly repeats the lines of the day before is read only where it does not.
+"""A snapshot that mostly repeats the rows of the day before is read only where it does not.
 
-A repeated line is *carried*: it is a good row that the table has, so it is counted and not parsed.
+A row with the same bytes is *carried*: the table has it, so it is counted and not parsed.
 Whatever is in any doubt gives None, and the snapshot is then read whole.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,7 +18,7 @@ from forebay.delivery import Delivery, Refusal
 from forebay.engines.engine import Engine, Output
 from forebay.formats.delimited import DelimitedReader
 from forebay.formats.document import Split
-from forebay.formats.excerpts import Lines, digest_lines, excerpt
+from forebay.formats.excerpts import Outline, row_starts
 from forebay.formats.opening import is_delimited
 from forebay.kernel.fingerprint import low_half
 from forebay.kernel.pairs import lone
@@ -27,11 +29,12 @@ from forebay.pipeline.job import Job
 from forebay.pipeline.pieces import Cutter, Opened, Piece
 from forebay.pipeline.reader import Reader
 from forebay.sources.files.origin import digest_file
+from forebay.stores.store import Blob
 
 _MOST_CHANGED = 0.15
-"""Beyond this share of the lines, reading all of them is quicker."""
-_FEW_LINES, _SAMPLE = 200, 4000
-_BYTES_TO_A_LINE = 32
+"""Beyond this share of the rows, reading all of them is quicker."""
+_FEW_ROWS, _SAMPLE = 200, 4000
+_BYTES_TO_A_ROW = 32
 _SEAL = "seal"
 _WORTH_SEALING = 2**23
 _NO_ROWS = pl.DataFrame(schema={"key": pl.UInt128, "hash": pl.UInt128})
@@ -40,11 +43,16 @@ _NO_ROWS = pl.DataFrame(schema={"key": pl.UInt128, "hash": pl.UInt128})
 @dataclass(frozen=True)
 class Difference:
     opened: Opened
-    """The snapshot, with only its other lines."""
+    """The snapshot, with only its other rows."""
     carried: int
     gone: pl.DataFrame
-    """The `key` and `hash` of the lines that only the day before has."""
+    """The `key` and `hash` of the rows that only the day before has."""
     new: pl.DataFrame
+
+
+class _Digested(NamedTuple):
+    outline: Outline
+    digests: pl.Series
 
 
 def difference(reader: Reader, state: State, day: Day, after: Delivery) -> Difference | None:
@@ -96,54 +104,28 @@ def _may_carry(job: Job, state: State, day: Day, after: Delivery) -> bool:
         bool(raw and raw.exists())
         and not (before.rows_duplicate or state.date_after(day.date, "quarantined"))
         and all(is_delimited(one.name, job.feed.format) for one in (before, after))
-        and job.engine.shelf.fits(2 * _BYTES_TO_A_LINE * before.rows_read)
+        and job.engine.shelf.fits(2 * _BYTES_TO_A_ROW * before.rows_read)
     )
 
 
 def _between(engine: Engine, before: Opened, after: Opened) -> Difference | None:
-    splits = [*before.document.splits, *after.document.splits]
-    if not (
-        before.document.splits and after.document.splits and _read_alike(before, after, splits)
-    ):
+    splits = [before.document.splits, after.document.splits]
+    every = [*splits[0], *splits[1]]
+    if not (all(splits) and _read_alike(before, after, every)):
         return None
-    room = sum(_BYTES_TO_A_LINE * one.rows + _MOST_CHANGED * one.size for one in splits)
-    lines = _lines_of_both(engine, before, after) if engine.shelf.fits(int(room)) else None
-    wanted = lines and _unrepeated(*(pl.concat(one.digests for one in side) for side in lines))
-    if not (lines and wanted):
+    room = sum(_BYTES_TO_A_ROW * one.rows + _MOST_CHANGED * one.size for one in every)
+    days = _digest_both(engine, before, after) if engine.shelf.fits(int(room)) else None
+    wanted = days and _unrepeated(*map(_digests, days))
+    if not (days and wanted):
         return None
-    carried = before.delivery.rows_loaded - int(wanted[0].sum())
-    sides = zip((before, after), lines, wanted, strict=True)
-    before, after = (_with_only(engine, *side) for side in sides)
-    rows = _digest_rows(engine, before, after)
-    return rows and Difference(after, carried, *rows)
-
-
-def _lines_of_both(engine: Engine, before: Opened, after: Opened) -> list[Sequence[Lines]] | None:
-    earlier, later = _each(before), _each(after)
-    # The snapshot's first split shows early whether it is worth going on.
-    *old, first = _digest(engine, [*earlier, later[0]])
-    digests = pl.concat(one.digests for one in old)
-    # As many lines as rows proves that no row runs over several lines.
-    if digests.count() != before.delivery.rows_loaded:
+    counts = [int(mask.sum()) for mask in wanted]
+    sides = zip((before, after), days, wanted, strict=True)
+    rests = [_with_only(engine, *side) for side in sides]
+    gone, new = _good_rows(engine, rests)
+    # Otherwise a row is bad or empty, or what was taken for several rows is one.
+    if [gone.height, new.height] != counts:
         return None
-    sample = low_half(first.digests.gather_every(1 + len(first.digests) // _SAMPLE))
-    if _too_many(len(sample) - int(low_half(digests).is_in(sample.implode()).sum()), len(sample)):
-        return None
-    new = [first, *_digest(engine, later[1:])]
-    counted = [split.rows for _, split in (*earlier, *later)]
-    return [old, new] if [len(one.digests) for one in (*old, *new)] == counted else None
-
-
-def _unrepeated(old: pl.Series, new: pl.Series) -> tuple[pl.Series, pl.Series] | None:
-    """Which lines of each day the other lacks. None if they are many, or if a day has one twice."""
-    masks = lone(low_half(old), low_half(new))
-    # The sums check all 128 bits, and that the other lines are the same ones on both sides.
-    rests = {
-        (digests.count() - mask.sum(), digests.filter(~mask).sum())
-        for digests, mask in zip((old, new), masks, strict=True)
-    }
-    many = any(_too_many(int(mask.sum()), len(mask)) for mask in masks)
-    return None if many or len(rests) > 1 else masks
+    return Difference(rests[1], before.delivery.rows_loaded - gone.height, gone, new)
 
 
 def _read_alike(before: Opened, after: Opened, splits: Sequence[Split]) -> bool:
@@ -155,47 +137,78 @@ def _read_alike(before: Opened, after: Opened, splits: Sequence[Split]) -> bool:
     )
 
 
-def _too_many(changed: int, lines: int) -> bool:
-    return changed > max(_FEW_LINES, _MOST_CHANGED * lines)
+def _digest_both(engine: Engine, before: Opened, after: Opened) -> list[list[_Digested]] | None:
+    rows, count = before.delivery.rows_loaded, len(before.document.splits)
+    # Following the quotes costs as much as the digests do, and most files have a row to a line.
+    by_line = sum(split.rows for split in before.document.splits) == rows
+    tasks = [
+        partial(_digest, split, engine.share(day.document.path), by_line)
+        for day in (before, after)
+        for split in day.document.splits
+    ]
+
+    def run(some: Sequence[Callable[[], Output[_Digested | None]]]) -> list[_Digested]:
+        return [one for one in engine.run("digesting lines", some).values if one]
+
+    # The snapshot's first split shows early whether it is worth going on.
+    early = run(tasks[: count + 1])
+    if len(early) <= count or (old := _digests(early[:count])).count() != rows:
+        return None
+    first = early[count].digests
+    sample = low_half(first.gather_every(1 + len(first) // _SAMPLE))
+    if _too_many(len(sample) - int(low_half(old).is_in(sample.implode()).sum()), len(sample)):
+        return None
+    every = early + run(tasks[count + 1 :])
+    return [every[:count], every[count:]] if len(every) == len(tasks) else None
 
 
-def _each(opened: Opened) -> list[tuple[Opened, Split]]:
-    return [(opened, split) for split in opened.document.splits]
+def _digest(split: Split, content: Blob, by_line: bool) -> Output[_Digested | None]:
+    starts = None if by_line else row_starts(split, content)
+    outline = Outline.of(split, content, starts) if by_line or starts is not None else None
+    return Output(_Digested(outline, outline.digests()) if outline else None)
 
 
-def _digest(engine: Engine, splits: Sequence[tuple[Opened, Split]]) -> Sequence[Lines]:
-    def digest(opened: Opened, split: Split) -> Output[Lines]:
-        return Output(digest_lines(split, opened.document.path))
-
-    return engine.run("digesting lines", [partial(digest, *one) for one in splits]).values
+def _digests(day: Sequence[_Digested]) -> pl.Series:
+    return pl.concat(one.digests for one in day)
 
 
-def _with_only(engine: Engine, opened: Opened, lines: Sequence[Lines], wanted: pl.Series) -> Opened:
-    def take(split: Split, its: Lines, mask: pl.Series) -> Output[Split]:
-        return Output(excerpt(split, opened.document.path, its.offsets, mask.arg_true()))
+def _unrepeated(old: pl.Series, new: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """Which rows of each day the other lacks. None if they are many, or if a day has one twice."""
+    masks = lone(low_half(old), low_half(new))
+    # The sums check all 128 bits, and that the other rows are the same ones on both sides.
+    rests = {
+        (digests.count() - mask.sum(), digests.filter(~mask).sum())
+        for digests, mask in zip((old, new), masks, strict=True)
+    }
+    many = any(_too_many(int(mask.sum()), len(mask)) for mask in masks)
+    return None if many or len(rests) > 1 else masks
+
+
+def _too_many(changed: int, rows: int) -> bool:
+    return changed > max(_FEW_ROWS, _MOST_CHANGED * rows)
+
+
+def _with_only(engine: Engine, day: Opened, splits: list[_Digested], wanted: pl.Series) -> Opened:
+    def take(outline: Outline, mask: pl.Series) -> Output[Split]:
+        return Output(outline.excerpt(mask.arg_true()))
 
     tasks, start = [], 0
-    for split, its in zip(opened.document.splits, lines, strict=True):
-        if (mask := wanted.slice(start, len(its.digests))).any():
-            tasks.append(partial(take, split, its, mask))
+    for outline, digests in splits:
+        if (mask := wanted.slice(start, len(digests))).any():
+            tasks.append(partial(take, outline, mask))
         start += len(mask)
-    splits = tuple(engine.run("taking changed lines", tasks).values)
-    return replace(opened, document=replace(opened.document, splits=splits))
+    excerpts = tuple(engine.run("taking changed lines", tasks).values)
+    return replace(day, document=replace(day.document, splits=excerpts))
 
 
-def _digest_rows(engine: Engine, *sides: Opened) -> tuple[pl.DataFrame, pl.DataFrame] | None:
-    """Both sides' `key` and `hash`. None unless each line is one good row."""
+def _good_rows(engine: Engine, days: Sequence[Opened]) -> list[pl.DataFrame]:
+    """Their `key` and `hash`, for each day."""
 
-    def digest(piece: Piece) -> Output[pl.DataFrame | None]:
+    def digest(piece: Piece) -> Output[pl.DataFrame]:
         frame = piece.conform(piece.cells()[0].frame).frame
-        sound = frame.height == piece.rows and not frame["bad"].any()
-        return Output(with_digests(frame, piece.feed).select("key", "hash") if sound else None)
+        return Output(with_digests(frame, piece.feed).filter(~frame["bad"]).select("key", "hash"))
 
-    pieces = [Cutter(one.feed, engine, one.document.path.parent).cut([one]) for one in sides]
+    pieces = [Cutter(one.feed, engine, one.document.path.parent).cut([one]) for one in days]
     tasks = [partial(digest, piece) for its in pieces for piece in its]
-    found = engine.run("reading changed lines", tasks).values
-    frames = [_NO_ROWS, *(one for one in found if one is not None)]
-    if len(frames) <= len(found):
-        return None
-    middle = 1 + len(pieces[0])
-    return pl.concat(frames[:middle]), pl.concat([_NO_ROWS, *frames[middle:]])
+    found = iter(engine.run("reading changed lines", tasks).values)
+    return [pl.concat([_NO_ROWS, *islice(found, len(its))]) for its in pieces]

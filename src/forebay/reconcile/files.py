@@ -19,7 +19,7 @@ from forebay.engines.engine import Engine
 from forebay.errors import UsageError
 from forebay.formats.delimited import DelimitedReader
 from forebay.formats.document import Document, Rows, Split
-from forebay.formats.excerpts import excerpt_rows
+from forebay.formats.excerpts import Outline
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
 from forebay.kernel.compare_columns import Field
@@ -74,11 +74,10 @@ class _LinedPiece(_FilePiece):
 
     def read_some(self, lines: pl.Series, at: pl.Series) -> pl.DataFrame | None:
         (part,) = self.parts
-        path = part.blob.local_path()
-        split = excerpt_rows(part.split, path, lines, at) if path else None
-        if split is None:
+        outline = Outline.of(part.split, part.blob, lines - part.split.span.line)
+        if outline is None:
             return None
-        rows = replace(self, parts=(part._replace(split=split),)).read()
+        rows = replace(self, parts=(part._replace(split=outline.excerpt(at)),)).read()
         return rows if rows[LINE].equals(lines.gather(at)) else None
 
 
