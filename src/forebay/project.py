@@ -22,6 +22,7 @@ from forebay.pipeline.job import Job, Resources
 from forebay.pipeline.results import FeedRecord, FeedResult, Result
 from forebay.progress import Progress, silent
 from forebay.sources.offer import Request
+from forebay.sources.queries import query_rows
 from forebay.stores.opening import open_store
 from forebay.stores.store import Store
 
@@ -56,7 +57,7 @@ class Project:
         """Reads a project file, or the `forebay.yaml` in a folder."""
         file = Path(path) / "forebay.yaml" if Path(path).is_dir() else Path(path)
         values = {name: str(value) for name, value in (params or {}).items()}
-        return cls(load_definition(file, values, _query), progress)
+        return cls(load_definition(file, values, query_rows), progress)
 
     def run(
         self,
@@ -306,14 +307,6 @@ class Project:
 def _fault(error: Exception) -> SystemFault:
     kind = "" if isinstance(error, OSError) else f"{type(error).__name__}: "
     return SystemFault(scrub(f"{kind}{error}. Nothing is lost, and running again may help."))
-
-
-def _query(
-    url: str, sql: str, values: Mapping[str, object], folder: Path
-) -> list[dict[str, object]]:
-    from forebay.sources.databases.querying import query_rows
-
-    return query_rows(url, sql, values, folder)
 
 
 def _request(

@@ -13,8 +13,9 @@ from services import missing
 
 from forebay.definition.database import DatabaseSource
 from forebay.errors import SystemFault, UsageError
-from forebay.sources.databases.querying import extract_to_parquet, query_rows
+from forebay.sources.databases.querying import extract_to_parquet
 from forebay.sources.databases.statements import value_names
+from forebay.sources.queries import query_rows
 
 
 @pytest.fixture(params=["small", "extract"])

@@ -69,7 +69,8 @@ class TableColumns:
             stored_as[field["name"]] = (
                 field["metadata"]["delta.columnMapping.physicalName"] if mapped else field["name"]
             )
-        return cls(pl.DataFrame(pa.schema(described.to_arrow()).empty_table()).schema, stored_as)
+        empty = pa.Table.from_batches([], pa.schema(described.to_arrow()))
+        return cls(pl.DataFrame(empty).schema, stored_as)
 
     def read(self, part: Slice) -> tuple[pl.Series, pl.DataFrame]:
         """Each row's number in its file, from 1, and the rows under the table's names."""

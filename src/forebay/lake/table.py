@@ -11,6 +11,7 @@ from forebay.errors import SystemFault
 from forebay.stores.store import Blob, Store
 
 if TYPE_CHECKING:
+    import polars as pl
     from deltalake import DeltaTable
 
 MARKER = "forebay"
@@ -63,10 +64,16 @@ class Snapshot:
         self.marker = delta.transaction_version(MARKER) or 0
 
     @cached_property
+    def _actions(self) -> "pl.DataFrame":
+        import polars as pl
+
+        return pl.DataFrame(self.delta.get_add_actions(flatten=False))
+
+    @cached_property
     def files(self) -> list[TableFile]:
         import polars as pl
 
-        actions = pl.DataFrame(self.delta.get_add_actions(flatten=False))
+        actions = self._actions
         statistics = [name for name in ("min", "max", "null_count") if name in actions.columns]
         if "min" in statistics:
             # Only timestamps are used to choose files, and a wide table has many other columns.
@@ -95,9 +102,7 @@ class Snapshot:
 
     def without_value(self, column: str, value: int | str) -> set[str]:
         """The paths of the files whose statistics rule out this value of a column."""
-        import polars as pl
-
-        actions = pl.DataFrame(self.delta.get_add_actions(flatten=False))
+        actions = self._actions
         if "min" not in actions.columns:
             return set()
         low, high = (
@@ -140,7 +145,7 @@ class Table:
     store: Store
     feed: str
     unnamed: set[str] = field(default_factory=set, compare=False, repr=False)
-    """The keys of the data files that this process has written, and no entry may name yet."""
+    """The keys of the data files that this command has written, and no entry may name yet."""
 
     @property
     def folder(self) -> str:
@@ -150,8 +155,12 @@ class Table:
         return Blob(self.store, f"{self.folder}/{path}")
 
     def put(self, path: str, data: bytes | memoryview) -> None:
-        self.unnamed.add(self.blob(path).key)
-        self.store.put(self.blob(path).key, data)
+        self.store.put(self.note(path), data)
+
+    def note(self, path: str) -> str:
+        """Counts a file as `unnamed`, also if a task wrote it in another process. Gives its key."""
+        self.unnamed.add(key := self.blob(path).key)
+        return key
 
     @property
     def log_folder(self) -> str:

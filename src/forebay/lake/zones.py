@@ -36,7 +36,7 @@ class Zones:
     store: Store
     feed: str
     unnamed: set[str] = field(default_factory=set, compare=False, repr=False)
-    """The keys of the rejects that this process has written, and no entry may name yet."""
+    """The keys of the rejects that this command has written, and no entry may name yet."""
 
     def key(self, delivery: Delivery, zone: str | None = None) -> str:
         return f"{self._folder(delivery, zone or delivery.zone)}/{stored_name(delivery.name)}"
@@ -52,8 +52,12 @@ class Zones:
         return [f"{self.rejects_folder(delivery.id)}/{name}" for name in delivery.rejects]
 
     def put_rejects(self, delivery_id: str, name: str, data: memoryview) -> None:
+        self.store.put(self.note_rejects(delivery_id, name), data)
+
+    def note_rejects(self, delivery_id: str, name: str) -> str:
+        """As `Table.note`."""
         self.unnamed.add(key := f"{self.rejects_folder(delivery_id)}/{name}")
-        self.store.put(key, data)
+        return key
 
     def local_copy(self, delivery: Delivery, scratch: Path) -> Path:
         key = self.key(delivery)

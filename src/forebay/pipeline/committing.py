@@ -37,7 +37,7 @@ def until_unopposed(job: Job, attempt: Callable[[Ledger, int], Outcome]) -> Outc
 
 
 def _discard_unnamed(job: Job) -> None:
-    """So that a run which fills the disk gives the room back. `maintain` gets what is missed."""
+    """Drafts that came to nothing, or all of a failed attempt's files. `maintain` gets the rest."""
     with suppress(OSError, ForebayError):
         job.store.delete(list(job.table.unnamed))
     job.table.unnamed.clear()

@@ -15,6 +15,7 @@ from forebay.definition.secrets import scrub
 from forebay.delivery import Refusal
 from forebay.errors import DefinitionError, UsageError
 from forebay.sources.locating import locate
+from forebay.sources.queries import query_rows
 
 
 def by_delivery(feed: Feed) -> bool:
@@ -48,8 +49,6 @@ def resolve_contract(name: str, definition: Definition, delivery_name: str | Non
 
 
 def _query(home: ContractHome, name: str, delivery_name: str | None, definition: Definition) -> str:
-    from forebay.sources.databases.querying import query_rows
-
     values = {**definition.params, "feed": name, "name": delivery_name}
     rows = query_rows(str(home.database), str(home.query), values, definition.folder)
     cells = [cell for row in rows for cell in row.values()]

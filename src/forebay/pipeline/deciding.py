@@ -54,13 +54,9 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
             )
     alone = len(case.prompts) == len(case.landed) == 1
     inquiry = Inquiry(reader, stored, state, case.doubted, alone)
-    try:
-        with syncing(_large_copies(job, case)):
-            decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)
-        case.approve(decided)
-    except BaseException:
-        job.store.delete(reader.written)
-        raise
+    with syncing(_large_copies(job, case)):
+        decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)
+    case.approve(decided)
     decided = inquiry.with_conflicts_listed(decided)
     before = {key: old for key in decided if (old := state.get(key))}
     handled = [one for key, one in decided.items() if one != before.get(key)]
@@ -75,7 +71,7 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
     loaded = load(reader, stored, state, past)
     if job.writes:
         case.entry.deliveries, case.entry.changes = handled, loaded.changes
-        _write(job, ledger, standing, case, loaded, before, reader)
+        _write(job, ledger, standing, case, loaded, before)
     return Decision(
         [one for one in handled if _is_news(one, before.get(one.id)) or one.id in case.prompts],
         _keys(loaded) if feed.keyed else None,
@@ -96,14 +92,8 @@ def _write(
     case: Case,
     loaded: Loaded,
     before: Mapping[str, Delivery],
-    reader: Reader,
 ) -> None:
     handled = case.entry.deliveries
-    needed = {key for one in handled for key in job.zones.rejects_keys(one)}
-    needed |= {
-        job.table.blob(file.path).key for file in (loaded.change.added if loaded.change else ())
-    }
-    job.store.delete(key for key in reader.written if key not in needed)
     if job.feed.mode == "history" and job.feed.full_snapshots:
         case.entry.facts |= seal(case.landed)
     job.zones.place(handled, before, case.landed)
@@ -112,7 +102,6 @@ def _write(
     except Overtaken:
         # A run's own stamp is in no other run's paths, so nobody else can be naming these copies.
         own = [one for one in handled if one.id in case.landed and one.date == one.arrived]
-        job.store.delete(reader.written)
         for one in own:
             job.zones.erase(one)
         raise

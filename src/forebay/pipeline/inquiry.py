@@ -135,7 +135,7 @@ class Inquiry:
                 listed[delivery] = replace(
                     listed[delivery], rejects=(*listed[delivery].rejects, name)
                 )
-                reader.written.append(f"{job.zones.rejects_folder(delivery)}/{name}")
+                job.zones.note_rejects(delivery, name)
         found.discard()
         return listed
 

@@ -80,8 +80,6 @@ class Reader:
         """How many rows of the one new snapshot were not read, since the table has them."""
         self.drafts: dict[str, Draft] = {}
         """By piece label."""
-        self.written: list[str] = []
-        """The keys of the drafts and the rejects."""
         self.buckets = 1
         self.sightings: list[Stage[object]] = []
         self.versions: list[Stage[object]] = []
@@ -222,14 +220,14 @@ class Reader:
                 parts[part.delivery].append(report.parts[part.number])
             for delivery, name in report.rejects.items():
                 rejects[delivery].append(name)
-                self.written.append(f"{self.job.zones.rejects_folder(delivery)}/{name}")
+                self.job.zones.note_rejects(delivery, name)
             if report.draft and task.files:
                 filled = {name_key(name) for name, _ in task.piece.binding.shape}
                 shape = tuple(
                     column for column in task.files.shape if name_key(column[0]) in filled
                 )
                 self.drafts[task.piece.label] = Draft(report.draft, shape)
-                self.written.append(self.job.table.blob(report.draft.path).key)
+                self.job.table.note(report.draft.path)
         for one in opened:
             finding = _finding(one, parts[one.delivery.id])
             self.findings[one.delivery.id] = (

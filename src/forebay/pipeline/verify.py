@@ -31,6 +31,8 @@ from forebay.pipeline.verify_results import Mismatch, Verification
 from forebay.stores.store import Blob
 
 _THIN_ROW_BYTES = 100
+# Small buckets are sorted within the processor's cache, and the next one reuses their memory.
+_ROWS_IN_CACHE, _FEW = 250_000, 32
 _FILES_TO_A_TASK = 64
 _BEGINNING = -(2**63)
 
@@ -172,7 +174,7 @@ class _Proof:
         rows = sum(piece.rows for piece in pieces) + sum(
             part.rows for pack in packs for part in pack
         )
-        buckets = engine.buckets(rows * _THIN_ROW_BYTES)
+        buckets = max(engine.buckets(rows * _THIN_ROW_BYTES), min(_FEW, rows // _ROWS_IN_CACHE))
         raw = engine.run(
             "reading raw", [partial(rereading.scan_raw, piece, buckets) for piece in pieces]
         )

@@ -25,6 +25,7 @@ from forebay.reconcile.side import OpenSide, Side
 from forebay.reconcile.spark_side import is_spark_side, open_spark
 from forebay.sources.files.listing import Listing
 from forebay.sources.locating import local_files
+from forebay.sources.queries import query_rows
 from forebay.stores.opening import open_store
 
 FEED = "feed:"
@@ -48,7 +49,6 @@ class Setting:
         if isinstance(self.project, Definition):
             return self.project
         from forebay.definition.loader import load_definition
-        from forebay.sources.databases.querying import query_rows
 
         path = self.folder / (self.project or "")
         return load_definition(

@@ -12,6 +12,7 @@ from forebay.definition.feed import Definition
 from forebay.definition.nodes import read_text
 from forebay.definition.source import FileSource, Lookup
 from forebay.errors import DefinitionError
+from forebay.sources.queries import query_rows
 
 
 def look_up(
@@ -20,8 +21,6 @@ def look_up(
     """In the order of the rows. A `feed` column limits a row to one feed."""
     home = lookup.lookup
     if isinstance(home, DatabaseSource):
-        from forebay.sources.databases.querying import query_rows
-
         values = {**definition.params, "feed": feed, "date": date and date.date()}
         rows: list[Any] = query_rows(home.database, str(home.query), values, definition.folder)
     else:

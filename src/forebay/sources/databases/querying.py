@@ -27,7 +27,7 @@ class TableDescription(NamedTuple):
     primary_key: tuple[str, ...]
 
 
-def query_rows(
+def fetch_rows(
     url: str, sql: str, values: Mapping[str, object], folder: Path
 ) -> list[dict[str, object]]:
     """A small result, as the driver's Python values. PostgreSQL's JSON comes parsed."""
