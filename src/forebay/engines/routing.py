@@ -6,6 +6,7 @@ from typing import cast
 import polars as pl
 
 _TASK = "routed to"
+_ROWS_IN_CACHE, _FEW = 300_000, 32
 
 
 def route(frame: pl.DataFrame, task: pl.Expr | pl.Series) -> dict[int, pl.DataFrame]:
@@ -21,6 +22,11 @@ def route_by_hash(frame: pl.DataFrame, digest: pl.Expr, buckets: int) -> dict[in
     if buckets == 1:
         return {0: frame}
     return route(frame, digest.cast(pl.UInt64, wrap_numerical=True) % buckets)
+
+
+def quickest_buckets(rows: int) -> int:
+    """A small bucket is sorted within the processor's cache, and the next one reuses its memory."""
+    return min(_FEW, 1 + rows // _ROWS_IN_CACHE)
 
 
 def reunite(shares: Sequence[pl.DataFrame]) -> pl.DataFrame | None:

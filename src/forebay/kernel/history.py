@@ -8,12 +8,10 @@ mixed with the sightings, and folded into versions again. A day in order, a late
 retraction all take this one path.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from forebay.kernel.fingerprint import low_half
 from forebay.kernel.pairs import all_but, equal_pairs
 
 BEGINNING = -(2**63)
@@ -29,7 +27,6 @@ VERSIONS = pl.Schema(
     }
 )
 _PLACE = ("stored", "part", "row")
-_ROWS_IN_CACHE = 250_000
 _ORDER = ("key", "at", "rank")
 _SAME_KEY_BEFORE = pl.col("key").eq_missing(pl.col("key").shift())
 _SAME_KEY_AFTER = pl.col("key").eq_missing(pl.col("key").shift(-1))
@@ -65,16 +62,13 @@ def apply_snapshots(
     steady = 0
     if not upsert:
         versions, sightings, steady = _without_steady_keys(versions, sightings, days)
-    edits, counts = [], [_count(day, "unchanged", steady) for day in days.loaded]
-    for stored, sighted in _by_share_of_keys(versions, sightings):
-        kept = _stored_events(stored, ~pl.col("at").is_in(days.days))
-        # Only an upsert feed comes here with a `valid_from`, which then orders a day's rows.
-        seen = _seen_events(sighted).with_columns(at="day", rank="at")
-        events = _with_absences(pl.concat([kept, seen]), days.deleting)
-        after, counted = _fold(events.filter(~pl.col("bad")), upsert)
-        edits.append(_edits(stored, after))
-        counts.append(counted)
-    return Outcome(pl.concat(edits), pl.concat(counts))
+    kept = _stored_events(versions, ~pl.col("at").is_in(days.days))
+    # Only an upsert feed comes here with a `valid_from`, which then orders a day's rows.
+    seen = _seen_events(sightings).with_columns(at="day", rank="at")
+    events = _with_absences(pl.concat([kept, seen]), days.deleting)
+    after, counts = _fold(events.filter(~pl.col("bad")), upsert)
+    unchanged = [_count(day, "unchanged", steady) for day in days.loaded]
+    return Outcome(_edits(versions, after), pl.concat([counts, *unchanged]))
 
 
 def apply_changes(
@@ -144,22 +138,6 @@ def _without_steady_keys(
         sightings.filter(all_but(pairs["right"], sightings.height)),
         pairs.height // len(days.loaded),
     )
-
-
-def _by_share_of_keys(*frames: pl.DataFrame) -> Iterator[Sequence[pl.DataFrame]]:
-    """A share is sorted within the processor's cache, and the next one reuses its memory."""
-    shares = 1 + sum(map(len, frames)) // _ROWS_IN_CACHE
-    if shares == 1:
-        yield frames
-        return
-    parts = [
-        frame.with_columns(share=low_half(frame["key"]) % shares).partition_by(
-            "share", as_dict=True, include_key=False
-        )
-        for frame in frames
-    ]
-    for share in range(shares):
-        yield [its.pop((share,), frame.clear()) for its, frame in zip(parts, frames, strict=True)]
 
 
 def _events(frame: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:

@@ -13,7 +13,7 @@ import polars as pl
 from forebay.definition.contract import name_key
 from forebay.delivery import Delivery, Refusal, Shape
 from forebay.engines.engine import Output, Stage
-from forebay.engines.routing import route_by_hash
+from forebay.engines.routing import quickest_buckets, route_by_hash
 from forebay.errors import SystemFault
 from forebay.kernel.familiar import Familiar
 from forebay.lake.commit import NewFile
@@ -141,7 +141,9 @@ class Reader:
         """Divides the keys among more buckets if more thin rows, and those `likely`, need it."""
         self._thin_rows += rows
         needed = self.job.engine.buckets((self._thin_rows + likely) * SIGHTING_SIZE)
-        if needed <= self.buckets * (1.5 if self.sightings or self.versions else 1):
+        if not (self.sightings or self.versions):
+            self.buckets = max(self.buckets, needed, quickest_buckets(self._thin_rows + likely))
+        if needed <= self.buckets * 1.5:
             return
         tasks = [partial(_divide, needed)] * self.buckets
         for stages in filter(None, (self.sightings, self.versions)):

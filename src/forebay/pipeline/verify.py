@@ -13,6 +13,7 @@ import polars as pl
 
 from forebay.definition.feed import DATE, Feed
 from forebay.delivery import Delivery, Refusal, Shape, spell_instant
+from forebay.engines.routing import quickest_buckets
 from forebay.errors import SystemFault
 from forebay.lake.commit import TABLE_FACT, CannotFinish, finish, has_shape
 from forebay.lake.ledger import Entry, Ledger, Overtaken
@@ -31,8 +32,6 @@ from forebay.pipeline.verify_results import Mismatch, Verification
 from forebay.stores.store import Blob
 
 _THIN_ROW_BYTES = 100
-# Small buckets are sorted within the processor's cache, and the next one reuses their memory.
-_ROWS_IN_CACHE, _FEW = 250_000, 32
 _FILES_TO_A_TASK = 64
 _BEGINNING = -(2**63)
 
@@ -174,7 +173,7 @@ class _Proof:
         rows = sum(piece.rows for piece in pieces) + sum(
             part.rows for pack in packs for part in pack
         )
-        buckets = max(engine.buckets(rows * _THIN_ROW_BYTES), min(_FEW, rows // _ROWS_IN_CACHE))
+        buckets = max(engine.buckets(rows * _THIN_ROW_BYTES), quickest_buckets(rows))
         raw = engine.run(
             "reading raw", [partial(rereading.scan_raw, piece, buckets) for piece in pieces]
         )
