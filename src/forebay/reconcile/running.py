@@ -110,7 +110,7 @@ def _list_rows(
     """The sides are fetched apart, since their rows have different columns."""
     everyone = list(zip([*scans[0], *scans[1]], [*scanned[0], *scanned[1]], strict=True))
     marked = sum(counts.total() for stage in marks for counts in stage.values)
-    homes = Homes.fitting(scanned, marked, engine.split_size)
+    homes = Homes.fitting(scanned, marked, engine)
     fetched = []
     for side, word in enumerate(SIDES):
         tasks: list[Callable[..., Output[None]]] = [

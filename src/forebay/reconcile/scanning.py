@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 import polars as pl
 
-from forebay.engines.engine import Output, Shelf
+from forebay.engines.engine import Engine, Output, Shelf
 from forebay.engines.routing import route
 from forebay.kernel.columns import compacted
 from forebay.kernel.compare_columns import Rules
@@ -47,12 +47,14 @@ class Homes(NamedTuple):
     """0 if the rows are few."""
 
     @classmethod
-    def fitting(cls, sides: Sequence[Sequence[Scanned]], marked: int, size: int) -> "Homes":
+    def fitting(cls, sides: Sequence[Sequence[Scanned]], marked: int, engine: Engine) -> "Homes":
         pieces = [*sides[0], *sides[1]]
         widest = max((one.size // one.height for one in pieces if one.height), default=0)
-        rows = max(1, 2 * size // max(1, widest))
-        few = marked + sum(one.corrupt for one in pieces) <= rows
-        to_a_piece = 0 if few else 1 + max(one.height for one in pieces) // rows
+        rows = max(1, 2 * engine.split_size // max(1, widest))
+        # A few rows may still be the long ones that make up most of a side.
+        fits = all(engine.buckets(sum(one.size for one in side)) == 1 for side in sides)
+        few = fits and marked + sum(one.corrupt for one in pieces) <= rows
+        to_a_piece = 0 if few else 1 + max((one.height for one in pieces), default=0) // rows
         return cls((len(sides[0]), len(sides[1])), rows, to_a_piece)
 
     def to_a_side(self, side: int) -> int:

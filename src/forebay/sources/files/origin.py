@@ -1,6 +1,7 @@
 """What Forebay needs from a place that files are delivered to. It only ever reads there."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import NamedTuple, Protocol
 
 from forebay.sources.offer import Fetched
 
-_BLOCK = 2**26
+_BLOCK = 2**25
+_MAPPING = threading.Semaphore(4)
+"""Mapped blocks count as the process's memory."""
 
 
 class Entry(NamedTuple):
@@ -52,7 +55,7 @@ class Origin(Protocol):
 def digest_file(path: Path) -> Fetched:
     """For the lake's own copies. Each block has to win back the GIL, so they are large."""
     digest, size = hashlib.sha256(), path.stat().st_size
-    with open(path, "rb") as file:
+    with _MAPPING, open(path, "rb") as file:
         for start in range(0, size, _BLOCK):
             length = min(_BLOCK, size - start)
             with mmap(file.fileno(), length, offset=start, access=ACCESS_READ) as block:
