@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from importlib import import_module
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from posixpath import splitext
 
 from forebay.definition.contract import name_key
 from forebay.definition.format import Format
@@ -54,7 +56,7 @@ def open_document(
         kind = _kind(settings, inner_name, start)
         if kind == "excel":
             settings = settings.model_copy(update={"type": kind})
-        names = frozenset(map(name_key, (*expected, *_names_in(layout))))
+        names = _keys(frozenset(expected)).union(map(name_key, _names_in(layout)))
         opening = Opening(path, kind, settings, layout, names, split_size, scratch)
         document: Document = import_module(f"forebay.formats.{_READERS[kind]}").open_file(opening)
         return document
@@ -74,9 +76,14 @@ def _kind(format: Format, name: str, start: bytes) -> str:
     if format.type:
         return format.type
     signed = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
-    if kind := next(signed, None) or _EXTENSIONS.get(PurePosixPath(name).suffix.lower()):
+    if kind := next(signed, None) or _EXTENSIONS.get(splitext(name)[1].lower()):
         return kind
     return "fixed" if format.widths or format.fields else "json" if format.records else "csv"
+
+
+@lru_cache(maxsize=64)
+def _keys(names: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(name_key, names))
 
 
 def _names_in(layout: Layout | None) -> list[str]:

@@ -55,6 +55,8 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
     alone = len(case.prompts) == len(case.landed) == 1
     inquiry = Inquiry(reader, stored, state, case.doubted, alone)
     with syncing(_large_copies(job, case)):
+        if feed.mode == "append":  # in other modes, a part may be turned away unread
+            inquiry.read_ahead(case.prompts[key] for key in case.landed)
         decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)
     case.approve(decided)
     decided = inquiry.with_conflicts_listed(decided)

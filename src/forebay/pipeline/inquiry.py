@@ -1,7 +1,7 @@
 """Answers the planner's questions by reading rows, as few as will do."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -85,6 +85,15 @@ class Inquiry:
         if question not in self._shortfalls:
             self._open_shortfalls[question] = before, parts
         return self._shortfalls.get(question)
+
+    def read_ahead(self, arrivals: Iterable[Delivery]) -> None:
+        """Spares the planner the pass in which it would only find that it needs these read."""
+        seen: set[str] = set()
+        for one in sorted(arrivals, key=lambda one: (one.date, one.name)):
+            if not (one.digest in seen or self._state.with_digest(one.digest)):
+                seen.add(one.digest)
+                self.finding(one)
+        self.investigate()
 
     def investigate(self) -> bool:
         """A later kind of question may rest on a guess about an earlier kind, so it waits."""
