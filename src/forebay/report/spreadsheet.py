@@ -36,5 +36,7 @@ def _written(column: pl.Series) -> pl.Series:
 
 def _defuse(texts: pl.Series) -> pl.Series:
     formulas = texts.str.contains(_FORMULA).arg_true()
+    if formulas.is_empty():
+        return texts
     risky = formulas.filter(~texts.gather(formulas).str.contains(_NEGATIVE_NUMBER))
     return texts.clone().scatter(risky, "'" + texts.gather(risky)) if len(risky) else texts
