@@ -144,7 +144,7 @@ class Scan:
     def _read_again(self, at: pl.Series) -> pl.DataFrame:
         lines, distinct = self.shelf.take(f"lines of {self._label}"), at.unique(maintain_order=True)
         some = None
-        if lines is not None and isinstance(self.piece, Lined):
+        if lines is not None and 2 * len(distinct) < len(lines) and isinstance(self.piece, Lined):
             some = self.piece.read_some(lines[LINE], distinct)
         if some is None:
             rows = _gathered(self.piece.read().with_row_index(_INDEX), at)
