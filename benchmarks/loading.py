@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +60,15 @@ def _write(frame: pl.DataFrame, path: Path, ending: str) -> int:
     return len(frame)
 
 
-def _load(folder: Path, runs: int, expected: int):
-    outcome = from_same_start(folder, lambda: forebay(folder, "run"), runs)
+def _in_turns(runs: int, *works):
+    """Each one's median. They take turns, since the machine's speed drifts."""
+    rounds = [[work() for work in works] for _ in range(runs)]
+    return [median(list(outcomes)) for outcomes in zip(*rounds, strict=True)]
+
+
+def _load(folder: Path, expected: int):
+    shutil.rmtree(folder / "lake", ignore_errors=True)
+    outcome = from_same_start(folder, lambda: forebay(folder, "run"), 1)
     check(str(folder), DeltaTable(folder / "lake/tables/t").count(), expected)
     return outcome
 
@@ -75,12 +83,15 @@ def formats(rows: int, runs: int) -> None:
                 f"import polars as pl; path = {str(path)!r}; {read}; "
                 "d.write_parquet('bare.parquet', compression='snappy')"
             )
-            bare = median([timed([sys.executable, "-c", code], folder) for _ in range(runs)])
-            ours = _load(folder, runs, count)
+            bare, ours = _in_turns(
+                runs,
+                partial(timed, [sys.executable, "-c", code], folder),
+                partial(_load, folder, count),
+            )
             show_outcome(f"{ending}, against {bare.seconds:.2f} s bare", ours, bare)
-            if ending == "csv":
-                clean = ours
-    with project(source="inbox/*", columns=CUSTOMERS.columns, max_rejects="2%") as folder:
+    feed = {"source": "inbox/*", "columns": CUSTOMERS.columns, "max_rejects": "2%"}
+    with project(**feed) as folder, project(**feed) as other:
+        count = _write(frame, other / "inbox/a.csv", "csv")
         fate = pl.Series(np.random.default_rng(1).random(len(frame)))
         spoilt = frame.with_columns(
             score=pl.when(fate < 0.005)
@@ -95,7 +106,8 @@ def formats(rows: int, runs: int) -> None:
         )
         path.write_bytes(path.read_bytes().replace(b"~", b","))
         good = fate.is_between(0.005, 0.995).sum()
-        show_outcome("csv with 1% bad rows, against a clean one", _load(folder, runs, good), clean)
+        outcomes = _in_turns(runs, partial(_load, folder, good), partial(_load, other, count))
+        show_outcome("csv with 1% bad rows, against a clean one", *outcomes)
 
 
 def start_up(rows: int, runs: int) -> None:

@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+from deltalake import DeltaTable
 
 KEYS = 240_000
 ID = pl.col("id")
@@ -41,3 +42,22 @@ def test_a_change_file_touches_only_its_keys(site, mode, changes):
     assert site.run().feeds[0].keys == {"new": 10, "changed": half, "deleted": 0, "unchanged": half}
     expected = ids(0, KEYS + 10, v=(first <= ID) * (ID % 2))
     assert site.project.show("t").select("id", "v").sort("id").rows() == expected.rows()
+
+
+def test_the_next_day_of_a_wide_table_is_encoded_as_well_as_the_first(site):
+    def day(changed):
+        words = {f"c{at}": "word " + (ID.hash(at) % 2500).cast(pl.String) for at in range(200)}
+        return ids(0, 20_000, v=changed > ID, **words)
+
+    def current_bytes():
+        files = pl.DataFrame(DeltaTable(site.lake / "tables/t").get_add_actions(flatten=True))
+        largest = files.filter("max._is_current").sort("num_records").row(-1, named=True)
+        return largest["size_bytes"] / largest["num_records"]
+
+    site.define(source="inbox/{date}.parquet", mode="history", key=["id"])
+    site.deliver("2026-01-01.parquet", day(0))
+    site.run()
+    first = current_bytes()
+    site.deliver("2026-01-02.parquet", day(2500))
+    site.run()
+    assert current_bytes() < 1.1 * first

@@ -1,6 +1,7 @@
 """Turns rows into Parquet, with each column encoded in the way that pays for itself."""
 
 import io
+import math
 from collections.abc import Collection
 
 import polars as pl
@@ -18,10 +19,10 @@ _FOR_EVERY_READER = {
 
 
 class Encoder:
-    """It chooses once for each set of columns, from the first large frame that has them."""
+    """It chooses once for each set of columns and size of frame: dictionaries need many rows."""
 
     def __init__(self) -> None:
-        self._choices: dict[tuple[str, ...], dict[str, object]] = {}
+        self._choices: dict[object, dict[str, object]] = {}
 
     def as_parquet(self, frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
         if any(dtype.is_nested() for dtype in frame.dtypes):
@@ -31,10 +32,10 @@ class Encoder:
             buffer = io.BytesIO()
             frame.write_parquet(buffer, compression="snappy")
             return buffer.getbuffer()
-        names = tuple(frame.columns)
-        if names not in self._choices:
-            self._choices[names] = _choose(frame, searched)
-        return _write(_as_arrow(frame), write_batch_size=8192, **self._choices[names])
+        kind = (*frame.columns, frame.height.bit_length())
+        if kind not in self._choices:
+            self._choices[kind] = _choose(frame, searched)
+        return _write(_as_arrow(frame), write_batch_size=8192, **self._choices[kind])
 
 
 def _choose(frame: pl.DataFrame, searched: Collection[str]) -> dict[str, object]:
@@ -56,7 +57,8 @@ def _repeats(sample: pl.Series, rows: int) -> bool:
     """Whether the column seems to have each value four times or more, by the birthday bound."""
     filled = len(sample) - sample.null_count()
     repeats = filled - (sample.n_unique() - sample.has_nulls())
-    return repeats >= min(filled * 0.75, 2 * filled**2 / rows)
+    values = rows / 4
+    return repeats >= filled - values * (1 - math.exp(-filled / values))
 
 
 def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
