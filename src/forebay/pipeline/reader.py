@@ -137,12 +137,16 @@ class Reader:
             pl.DataFrame(columns, {"chosen": pl.Boolean, "day": pl.Int64, "rank": pl.Int64})
         )
 
-    def make_room(self, rows: int, likely: int = 0) -> None:
-        """Divides the keys among more buckets if more thin rows, and those `likely`, need it."""
+    def make_room(self, rows: int, likely: int = 0, *, drafted: bool = False) -> None:
+        """Divides the keys among more buckets if more thin rows, and those `likely`, need it.
+
+        `drafted` rows are only counted later on, so small buckets would not repay the dividing.
+        """
         self._thin_rows += rows
         needed = self.job.engine.buckets((self._thin_rows + likely) * SIGHTING_SIZE)
         if not (self.sightings or self.versions):
-            self.buckets = max(self.buckets, needed, quickest_buckets(self._thin_rows + likely))
+            quickest = 1 if drafted else quickest_buckets(self._thin_rows + likely)
+            self.buckets = max(self.buckets, needed, quickest)
         if needed <= self.buckets * 1.5:
             return
         tasks = [partial(_divide, needed)] * self.buckets
@@ -172,7 +176,7 @@ class Reader:
         pieces = drafted + self._cutter.cut([one for one in opened if id(one) not in sure])
         files = self._draft_files(drafted, promising)
         if job.feed.keyed:
-            self.make_room(sum(piece.rows for piece in pieces))
+            self.make_room(sum(piece.rows for piece in pieces), drafted=bool(drafted))
         zones = job.zones if job.writes and not as_loaded else None
         tasks = [
             Scan(piece, self.buckets, job.engine.shelf, zones, files.get(piece.label), familiar)
