@@ -7,7 +7,7 @@ import polars as pl
 
 from forebay.kernel.columns import compacted
 
-_SLOTS_TO_A_ROW = 8
+_SLOTS_TO_A_ROW, _MOST_SLOTS = 8, 2**31 - 1
 BYTES_TO_A_ROW = 2 * _SLOTS_TO_A_ROW
 
 
@@ -19,7 +19,7 @@ class Familiar:
 
     @classmethod
     def of(cls, digests: Iterable[pl.Series], rows: int) -> "Familiar":
-        marks = pl.zeros(1 + rows * _SLOTS_TO_A_ROW, pl.UInt16, eager=True)
+        marks = pl.zeros(min(1 + rows * _SLOTS_TO_A_ROW, _MOST_SLOTS), pl.UInt16, eager=True)
         for some in digests:
             marks = marks.scatter(*_slots_and_marks(some, len(marks)))
         return cls(marks)
