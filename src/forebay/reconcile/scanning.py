@@ -130,6 +130,10 @@ class Scan:
     def _label(self) -> str:
         return f"compared piece {self.home}"
 
+    @property
+    def _label_of_lines(self) -> str:
+        return f"lines of {self._label}"
+
     def _shelve(self, rows: pl.DataFrame, thin: pl.DataFrame, other_side: Familiar | None) -> None:
         """Keeps whatever spares `fetch` a second reading of the whole piece."""
         sound = is_corrupt(rows) is None
@@ -137,12 +141,12 @@ class Scan:
             digests = as_one(thin, bool(self.rules.key))
             self.shelf.keep(self._label, other_side.worth_keeping(rows, digests))
         elif sound and isinstance(self.piece, Lined):
-            self.shelf.keep(f"lines of {self._label}", rows.select(LINE))
+            self.shelf.keep(self._label_of_lines, rows.select(LINE))
         elif self.slow:
             self.shelf.keep(self._label, rows)
 
     def _read_again(self, at: pl.Series) -> pl.DataFrame:
-        lines, distinct = self.shelf.take(f"lines of {self._label}"), at.unique(maintain_order=True)
+        lines, distinct = self.shelf.take(self._label_of_lines), at.unique(maintain_order=True)
         some = None
         if lines is not None and 2 * len(distinct) < len(lines) and isinstance(self.piece, Lined):
             some = self.piece.read_some(lines[LINE], distinct)
