@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Collection
+from typing import BinaryIO
 
 import polars as pl
 import pyarrow as pa
@@ -24,18 +25,19 @@ class Encoder:
     def __init__(self) -> None:
         self._choices: dict[object, dict[str, object]] = {}
 
-    def as_parquet(self, frame: pl.DataFrame, searched: Collection[str]) -> memoryview:
+    def write(self, frame: pl.DataFrame, searched: Collection[str], file: BinaryIO) -> None:
         if any(dtype.is_nested() for dtype in frame.dtypes):
             # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
-            return _write(frame.to_arrow(), compression="snappy")
-        if frame.estimated_size() < _WORTH_CHOOSING:
-            buffer = io.BytesIO()
-            frame.write_parquet(buffer, compression="snappy")
-            return buffer.getbuffer()
-        kind = (*frame.columns, frame.height.bit_length())
-        if kind not in self._choices:
-            self._choices[kind] = _choose(frame, searched)
-        return _write(_as_arrow(frame), write_batch_size=8192, **self._choices[kind])
+            _write(frame.to_arrow(), file, compression="snappy")
+        elif frame.estimated_size() < _WORTH_CHOOSING:
+            # Writing to a file itself, Polars would report a full disk as an error of its own.
+            frame.write_parquet(buffer := io.BytesIO(), compression="snappy")
+            file.write(buffer.getbuffer())
+        else:
+            kind = (*frame.columns, frame.height.bit_length())
+            if kind not in self._choices:
+                self._choices[kind] = _choose(frame, searched)
+            _write(_as_arrow(frame), file, write_batch_size=8192, **self._choices[kind])
 
 
 def _choose(frame: pl.DataFrame, searched: Collection[str]) -> dict[str, object]:
@@ -65,8 +67,9 @@ def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
     """Snappy is half of the cost of writing, and saves little on digests or random numbers."""
     import pyarrow.parquet as pq
 
-    trial = _write(sample, compression="snappy", use_dictionary=False, write_statistics=False)
-    group = pq.read_metadata(pa.BufferReader(trial)).row_group(0)
+    trial = io.BytesIO()
+    _write(sample, trial, compression="snappy", use_dictionary=False, write_statistics=False)
+    group = pq.read_metadata(trial).row_group(0)
     codecs = {}
     for place, name in enumerate(sample.column_names):
         chunk = group.column(place)
@@ -84,9 +87,7 @@ def _as_arrow(frame: pl.DataFrame) -> pa.Table:
     return pa.Table.from_arrays(table.columns, schema=schema)
 
 
-def _write(table: pa.Table, **settings: object) -> memoryview:
+def _write(table: pa.Table, file: BinaryIO, **settings: object) -> None:
     import pyarrow.parquet as pq
 
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, **_FOR_EVERY_READER, **settings)
-    return memoryview(sink.getvalue()).cast("B")
+    pq.write_table(table, file, **_FOR_EVERY_READER, **settings)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -47,11 +48,10 @@ class TableFiles:
             if cell(name) in frame.columns and name not in partition and type_name != "null"
         ]
         searched = {one.name for one in columns if cell(one.name) in map(cell, self.searched)}
-        data = self.encoder.as_parquet(pl.DataFrame(columns), searched)
         folders = [_folder(name, text) for name, text in partition.items()]
         path = "/".join([*folders, f"{self.prefix}{uuid.uuid4().hex}.parquet"])
-        self.table.put(path, data)
-        return NewFile(path, len(data), frame.height, partition, _statistics(columns, searched))
+        size = self.table.put(path, partial(self.encoder.write, pl.DataFrame(columns), searched))
+        return NewFile(path, size, frame.height, partition, _statistics(columns, searched))
 
     def read(
         self, file: TableFile, size: int, names: Sequence[str] | None = None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from forebay.errors import SystemFault
-from forebay.stores.store import Blob, Store
+from forebay.stores.store import Blob, Content, Store
 
 if TYPE_CHECKING:
     import polars as pl
@@ -154,8 +154,8 @@ class Table:
     def blob(self, path: str) -> Blob:
         return Blob(self.store, f"{self.folder}/{path}")
 
-    def put(self, path: str, data: bytes | memoryview) -> None:
-        self.store.put(self.note(path), data)
+    def put(self, path: str, content: Content) -> int:
+        return self.store.put(self.note(path), content)
 
     def note(self, path: str) -> str:
         """Counts a file as `unnamed`, also if a task wrote it in another process. Gives its key."""

@@ -114,7 +114,7 @@ def replay(
         for pack in pack_files(stored.files, in_time_order(reached, feed), job.engine.split_size):
             numbered = [(stored.numbers[file.path], file) for file in pack]
             task_of_file |= {number: len(tasks) for number, _ in numbered}
-            tasks.append(EditFiles(sink, numbered))
+            tasks.append(EditFiles(sink, numbered, job.engine.shelf))
     files = [task_of_file.get(number) for number in range(len(stored.numbers) if stored else 0)]
     step = _Step(
         feed,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from forebay.definition.feed import DATE, Feed
-from forebay.engines.engine import Output
+from forebay.engines.engine import Output, Shelf
 from forebay.engines.routing import route_by_hash
 from forebay.kernel.columns import cell
 from forebay.kernel.familiar import BYTES_TO_A_ROW, Familiar
@@ -135,6 +135,7 @@ class StoredVersions:
                 size,
                 reader.buckets,
                 self._only,
+                job.engine.shelf,
             )
             for pack in pack_files(self.files, unread, size)
         ]
@@ -150,6 +151,7 @@ class _ReadVersions:
     buckets: int
     only: pl.Series | None
     """The `low_half` of the keys that matter, if not all do."""
+    shelf: Shelf
 
     def __call__(self) -> Output[None]:
         history = self.feed.mode == "history"
@@ -162,7 +164,14 @@ class _ReadVersions:
                 thin = thin.with_columns(stored=True, part=pl.lit(number, pl.UInt32))
                 frames.append(thin.select(VERSIONS.names()))
                 offset += rows.height
+                if thin.height and rows.height == file.rows and self._reads_ahead:
+                    self.shelf.keep(file.path, rows)
         return Output(None, route_by_hash(pl.concat(frames), pl.col("key"), self.buckets))
+
+    @property
+    def _reads_ahead(self) -> bool:
+        """An upsert table stores no digests, so all columns are read, as they are to edit it."""
+        return self.feed.mode == "upsert" and not self.feed.full_snapshots
 
     def _thin(self, rows: pl.DataFrame) -> pl.DataFrame:
         feed, names = self.feed, self.feed.history_columns

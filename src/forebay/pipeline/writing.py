@@ -174,6 +174,7 @@ class EditFiles:
 
     sink: Sink
     numbered: list[tuple[int, TableFile]]
+    shelf: Shelf
 
     def __call__(self, collector: int, edits: pl.DataFrame | None) -> Output[Written]:
         by_file = {} if edits is None else edits.partition_by("part", as_dict=True)
@@ -187,7 +188,7 @@ class EditFiles:
         if edits["start"].null_count() == file.rows:
             return
         feed, offset = self.sink.feed, 0
-        for rows in self.sink.files.read(file, self.sink.split_size):
+        for rows in self._slices(file):
             here = edits.filter(
                 pl.col("row").is_between(offset, offset + rows.height, closed="left")
             )
@@ -202,6 +203,10 @@ class EditFiles:
             if len(leaving):
                 rows = rows.filter(all_but(leaving, rows.height))
             yield rows
+
+    def _slices(self, file: TableFile) -> Iterable[pl.DataFrame]:
+        kept = self.shelf.take(file.path)
+        return self.sink.files.read(file, self.sink.split_size) if kept is None else [kept]
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from forebay.stores.store import Item
+from forebay.stores.store import Content, Item, pour
 
+T = TypeVar("T")
 _SYNCS_AT_ONCE = 8
 _MANY_FILES = 200
 _WORTH_FORGETTING = 2**22
@@ -56,8 +58,8 @@ class LocalStore:
                     with suppress(FileNotFoundError):
                         yield _item(key, entry.stat())
 
-    def put(self, key: str, data: bytes | memoryview) -> None:
-        self._store(key, data, os.replace)
+    def put(self, key: str, content: Content) -> int:
+        return self._store(key, content, os.replace)
 
     def put_new(self, key: str, data: bytes) -> bool:
         try:
@@ -101,18 +103,19 @@ class LocalStore:
         for zone in {key.partition("/")[0] for key in sources}:
             _sync_file_system(self.root / zone)
 
-    def _store(
-        self, key: str, data: bytes | memoryview, name: Callable[[Path, Path], None]
-    ) -> None:
-        def write(target: Path) -> None:
+    def _store(self, key: str, content: Content, name: Callable[[Path, Path], None]) -> int:
+        def write(target: Path) -> int:
             with _draft(target) as draft:
-                draft.write_bytes(data)
-                _sync(draft, forget=len(data) > _WORTH_FORGETTING)
+                with draft.open("wb") as file:
+                    size = pour(content, file)
+                _sync(draft, forget=size > _WORTH_FORGETTING)
                 name(draft, target)
+            return size
 
-        _in_its_folder(self.local_path(key), write)
+        size = _in_its_folder(self.local_path(key), write)
         for folder in self._folders_above([key]):
             _sync_folder(folder)
+        return size
 
     def _folders_above(self, keys: Iterable[str]) -> set[Path]:
         """Those to sync after writing. One that exists may be the unsynced work of a killed run."""
@@ -145,16 +148,17 @@ def _draft(target: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _in_its_folder(target: Path, write: Callable[[Path], None]) -> None:
+def _in_its_folder(target: Path, write: Callable[[Path], T]) -> T:
     """Another run removes a folder that it finds empty, which a new one is for a moment."""
-    for tries_left in reversed(range(_TRIES_TO_KEEP_A_FOLDER)):
+    tries_left = _TRIES_TO_KEEP_A_FOLDER
+    while True:
+        tries_left -= 1
         try:
             os.makedirs(target.parent, exist_ok=True)
             return write(target)
         except (FileNotFoundError, FileExistsError):
             if not tries_left or target.exists():
                 raise
-    return None
 
 
 def _link(source: Path, target: Path) -> None:

@@ -1,6 +1,7 @@
 """A folder in S3, Azure Blob Storage, ADLS Gen2 or GCS as a store."""
 
 import builtins
+import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ from forebay.stores.aws import with_keys
 from forebay.stores.clients import Client, client_for
 from forebay.stores.failures import explained
 from forebay.stores.settings import settings_for
-from forebay.stores.store import Item
+from forebay.stores.store import Content, Item, pour
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
@@ -94,8 +95,10 @@ class ObjectStore:
         files = [self._item(meta) for meta in found["objects"]]
         return [file for file in files if file.key != folder.rstrip("/")], folders
 
-    def put(self, key: str, data: bytes | memoryview) -> None:
-        self._put(key, data, len(data))
+    def put(self, key: str, content: Content) -> int:
+        size = pour(content, buffer := io.BytesIO())
+        self._put(key, buffer.getbuffer(), size)
+        return size
 
     def put_new(self, key: str, data: bytes) -> bool:
         with self._doing("write", key):
@@ -156,7 +159,7 @@ class ObjectStore:
         key, size = meta["path"].removeprefix(self._prefix), meta["size"]
         return Item(key, size, meta["last_modified"], f"{size}:{version}")
 
-    def _put(self, key: str, data: bytes | memoryview | Path, size: int) -> None:
+    def _put(self, key: str, data: memoryview | Path, size: int) -> None:
         part = max(_PART, size // _MOST_PARTS)
         with self._doing("write", key):
             self._client.put(

@@ -1,11 +1,14 @@
 """A place that holds files under slash-separated keys."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol, TypeAlias
+
+Content: TypeAlias = bytes | memoryview | Callable[[BinaryIO], object]
+"""Bytes, or a function that writes them, so that a disk can take them without a copy."""
 
 _DRAFT = re.compile(r"/\.[0-9a-f]{32}\.tmp$")
 
@@ -45,7 +48,8 @@ class Store(Protocol):
     def list(self, folder: str = "", *, after: str = "") -> Iterator[Item]:
         """The files at any depth below a folder whose key sorts after `after`, in any order."""
 
-    def put(self, key: str, data: bytes | memoryview) -> None: ...
+    def put(self, key: str, content: Content) -> int:
+        """Returns the size."""
 
     def put_new(self, key: str, data: bytes) -> bool:
         """Writes only if the key is free. Returns whether it was."""
@@ -59,6 +63,15 @@ class Store(Protocol):
 
     def delete(self, keys: Iterable[str]) -> None:
         """Missing keys are fine. Folders that this leaves empty go too."""
+
+
+def pour(content: Content, file: BinaryIO) -> int:
+    """Fills an empty file, and returns its size."""
+    if callable(content):
+        content(file)
+    else:
+        file.write(content)
+    return file.tell()
 
 
 @dataclass(frozen=True)
