@@ -100,3 +100,23 @@ def test_damage_to_a_large_day_before_does_not_reach_the_table(site, damage):
         (2, 1, False),
         (2, 5, True),
     ]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda columns: {name.replace("v", "V"): kind for name, kind in columns.items()},
+        lambda columns: {name: kind for name, kind in columns.items() if name != "spare"},
+        lambda columns: {**columns, "spare": "integer"},
+    ],
+    ids=["letter case", "an unused column removed", "an unused column retyped"],
+)
+def test_an_edit_that_remakes_the_table_keeps_the_unchanged_rows(site, edit):
+    feed = {**FEED, "drift": "ignore", "columns": {**FEED["columns"], "spare": "string"}}
+    site.define(**feed).deliver("2026-01-01.csv", f"{HEADER}\n1,1,,\n2,2,,\n3,3,,\n")
+    site.run()
+    site.define(**{**feed, "columns": edit(feed["columns"])})
+    site.deliver("2026-01-02.csv", f"{HEADER}\n1,1,,\n2,5,,\n3,3,,\n")
+    assert site.run().feeds[0].keys == {"new": 0, "changed": 1, "deleted": 0, "unchanged": 2}
+    assert site.table()["_is_current"].sum() == 3
+    assert site.project.verify().exit_code == 0

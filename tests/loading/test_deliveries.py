@@ -2,7 +2,9 @@
 
 import json
 import os
+from datetime import date, timedelta
 
+import polars as pl
 import pytest
 from deltalake import DeltaTable
 
@@ -255,3 +257,76 @@ def test_hundreds_of_files_in_one_run_all_reach_raw(site):
     assert site.run().exit_code == 1
     assert site.table().height == len(list(site.lake.glob("raw/t/*/*/*.csv"))) == 249
     assert site.project.verify().exit_code == 0
+
+
+def stays_after_a_rebuild(site):
+    before = site.statuses(), site.rows(*site.table().columns)
+    site.project.rebuild("t")
+    return (site.statuses(), site.rows(*site.table().columns)) == before
+
+
+@pytest.mark.parametrize("released", "ab")
+@pytest.mark.parametrize("parts", [{}, {"parts": "all"}])
+def test_either_of_two_identical_files_can_be_released(site, released, parts):
+    site.define(source=DATED, mode="replace", columns={"id": "integer"}, **parts)
+    site.deliver("2026-01-01.csv", ids(1))
+    for name in "ab":
+        site.deliver(f"2026-01-02{name}.csv", ids(2, "x"))
+    site.run()
+    site.project.release("t", f"2026-01-02{released}.csv")
+    assert site.statuses()[1:] == [
+        (f"2026-01-02{name}.csv", "loaded" if name == released else "duplicate") for name in "ab"
+    ]
+    assert site.rows("id") == [(2,)]
+    assert stays_after_a_rebuild(site)
+
+
+def test_a_copy_of_a_refused_snapshot_does_not_load_in_its_place(site):
+    site.define(source=DATED, mode="history", key=["id"], parts="all")
+    site.deliver("2026-01-01.csv", ids(1, 2, 3, 4))
+    for name in "ab":
+        site.deliver(f"2026-01-02{name}.csv", ids(9))
+    site.run()
+    assert codes(site) == ["max_deletes"] * 2
+    assert site.rows("id") == [("1",), ("2",), ("3",), ("4",)]
+
+
+def test_a_copy_whose_name_has_a_layout_is_the_original(site):
+    site.define(source=DATED, layouts=[{"name": "b", "when": {"file": "*b.csv"}}])
+    for name in "ab":
+        site.deliver(f"2026-01-01{name}.csv", ids(1))
+    assert site.run().exit_code == 0
+    assert [status for _, status in site.statuses()] == ["duplicate", "loaded"]
+    assert stays_after_a_rebuild(site)
+
+
+def test_a_late_day_of_another_type_does_not_block_a_rebuild(site):
+    site.define(source="inbox/{date}.parquet")
+    for day, value in ((2, 7), (1, "seven")):
+        site.deliver(f"2026-01-0{day}.parquet", pl.DataFrame({"v": [value]}))
+        site.run()
+    assert codes(site) == ["column_type"]
+    assert stays_after_a_rebuild(site)
+
+
+@pytest.mark.parametrize("alike", [False, True], ids=["days over max_deletes", "identical files"])
+def test_a_long_run_of_refusals_takes_few_rounds_of_reading(site, alike):
+    site.define(source=DATED, mode="history", key=["id"], columns={"id": "integer"}, parts="all")
+    site.deliver("2026-01-01.csv", ids(0))
+    for number in range(64):
+        day = date(2026, 1, 2) + timedelta(0 if alike else number)
+        site.deliver(f"{day}_{number}.csv", ids("x" if alike else 1))
+    rounds = []
+    forebay.Project.load(site.folder, progress=lambda _, done, __: rounds.append(not done)).run()
+    assert codes(site) == ["max_rejects" if alike else "max_deletes"] * 64
+    assert sum(rounds) < 25
+
+
+def test_nothing_starts_at_the_end_of_time(site):
+    site.define(
+        source=DATED, mode="history", key=["id"], valid_from="at", end_of_time=True, max_rejects=1
+    )
+    site.deliver("2026-01-01.csv", "id,at\n1,9999-12-30\n2,9999-12-31\n")
+    site.run()
+    assert site.rows("id") == [("1",)]
+    assert site.project.rejects("t").select("line", "column").rows() == [(3, "at")]

@@ -1,5 +1,7 @@
 """How frames name and type the table's columns."""
 
+from datetime import UTC, datetime
+
 import polars as pl
 
 from forebay.definition.contract import name_key
@@ -7,6 +9,7 @@ from forebay.definition.types import stored_type
 from forebay.kernel.dtypes import polars_type
 
 INSTANT = pl.Datetime("us", "UTC")
+END_OF_TIME = datetime(9999, 12, 31, tzinfo=UTC)
 
 
 def cell(name: str) -> str:

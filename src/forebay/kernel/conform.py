@@ -10,7 +10,7 @@ from forebay.definition.feed import Feed
 from forebay.definition.format import Format
 from forebay.definition.types import is_nested
 from forebay.kernel.binding import Binding, Bound
-from forebay.kernel.columns import cell
+from forebay.kernel.columns import END_OF_TIME, cell
 from forebay.kernel.rules import check_rules
 from forebay.kernel.values import read_values
 
@@ -52,7 +52,7 @@ def conform(cells: pl.DataFrame, binding: Binding, feed: Feed, format: Format) -
     if feed.keyed:
         marks["keyless"], marks["blind"] = gate.check_key(feed.key)
     if feed.valid_from:
-        marks["at"] = gate.instants(feed.valid_from)
+        marks["at"] = gate.instants(feed.valid_from, feed.end_of_time)
     for name in feed.partition_by:
         gate.check_partition(name)
     columns = {
@@ -122,11 +122,14 @@ class _Gate:
         blind = reduce(or_, (self._unreadable.get(name, self._never) for name in names))
         return empty | blind, blind
 
-    def instants(self, name: str) -> pl.Series:
+    def instants(self, name: str, end_of_time: bool) -> pl.Series:
         column = self._columns[cell(name)]
         reading = read_values(self.values[cell(name)], "timestamp", self._format)
         self._reject_each(column, reading.problems)
         self._reject(column, self._empty(cell(name)), "empty, but `valid_from` needs a time here")
+        if end_of_time:
+            too_late = (reading.values >= END_OF_TIME).fill_null(False)
+            self._reject(column, too_late, "with `end_of_time`, nothing starts on 9999-12-31")
         return reading.values.dt.epoch("us")
 
     def check_partition(self, name: str) -> None:

@@ -86,7 +86,7 @@ def apply_timed_snapshots(
     versions: pl.DataFrame, sightings: pl.DataFrame, days: Snapshots
 ) -> Outcome:
     """Full snapshots with `valid_from`, all later than the table's. Each day builds on the last."""
-    after, counts = versions, [_count(0, "new", 0)]
+    after, final, counts = versions, [], [_count(0, "new", 0)]
     by_day = sightings.partition_by("day", as_dict=True)
     for day in days.loaded:
         events = _timed_events(
@@ -94,7 +94,11 @@ def apply_timed_snapshots(
         )
         after, counted = _fold(pl.concat([_stored_events(after, pl.lit(True)), events]), False)
         counts.append(counted)
-    return Outcome(_edits(versions, after), pl.concat(counts))
+        # No later day can undo a version that began before this one, or reach past it.
+        followed = _SAME_KEY_AFTER & (pl.col("start").shift(-1) < day)
+        final.append(after.filter(followed))
+        after = after.filter(~followed)
+    return Outcome(_edits(versions, pl.concat([*final, after])), pl.concat(counts))
 
 
 def _repeats_keys(sightings: pl.DataFrame) -> bool:

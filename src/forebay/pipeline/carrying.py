@@ -23,8 +23,9 @@ from forebay.formats.opening import is_delimited
 from forebay.kernel.fingerprint import low_half
 from forebay.kernel.pairs import lone
 from forebay.kernel.sightings import with_digests
+from forebay.lake.commit import TABLE_FACT
 from forebay.lake.state import State
-from forebay.pipeline.days import Day
+from forebay.pipeline.days import Day, extends, table_shape
 from forebay.pipeline.job import Job
 from forebay.pipeline.pieces import Cutter, Opened, Piece
 from forebay.pipeline.reader import Reader
@@ -92,7 +93,10 @@ def _is_intact(job: Job, state: State, delivery: Delivery) -> bool:
 
 
 def _may_carry(job: Job, state: State, day: Day, after: Delivery) -> bool:
-    """Only after one whole file, and where no other delivery's verdict can come into question."""
+    """Only after one whole file, and where nothing else can make the day be replayed."""
+    shape = table_shape([shape for _, shape in state.shapes()], job.feed)
+    if not extends(state.fact(TABLE_FACT)["shape"], shape):
+        return False
     if job.feed.valid_from or job.feed.deleted_when or not day.clean or len(day.loaded) != 1:
         return False
     if state.on(after.date) or state.in_slot(after.slot):

@@ -1,6 +1,7 @@
 """The reasons for which a date's deliveries can be refused."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import TypeAlias
@@ -16,24 +17,22 @@ from forebay.pipeline.findings import Evidence, Finding, Tally
 Failures: TypeAlias = dict[str, tuple[Reason, ...]]
 
 
+@dataclass
 class DateChecks:
     """Each check takes the date's candidates by name, and passes whatever is not known yet."""
 
-    def __init__(
-        self, name: str, feed: Feed, state: State, evidence: Evidence, date: datetime
-    ) -> None:
-        self._name, self._feed, self._state, self._evidence, self._date = (
-            name,
-            feed,
-            state,
-            evidence,
-            date,
-        )
-        self.tallies: dict[str, Tally] = {}
+    _name: str
+    _feed: Feed
+    _state: State
+    _evidence: Evidence
+    _date: datetime
+    _reserved: Sequence[Shape]
+    """In a rebuild, the shapes that were loaded. Their types stand, as they do in a run."""
+    tallies: dict[str, Tally] = field(default_factory=dict)
 
     @property
     def of_each_part(self) -> list[Callable[[Sequence[Delivery]], Failures]]:
-        return [self._alone, self._columns, self._conflicts]
+        return [self.alone, self._columns, self._conflicts]
 
     def surplus(self, parts: Sequence[Delivery], welcome: Collection[str]) -> Failures:
         """`welcome`: the slots that `parts` leaves room for."""
@@ -85,7 +84,7 @@ class DateChecks:
     def _release(self, delivery: Delivery) -> str:
         return f"run `forebay release {self._name} {delivery.id}`"
 
-    def _alone(self, parts: Sequence[Delivery]) -> Failures:
+    def alone(self, parts: Sequence[Delivery]) -> Failures:
         failures = {}
         for one in parts:
             finding = self._evidence.finding(one) or Finding()
@@ -128,6 +127,8 @@ class DateChecks:
             everywhere.add(shape)
             if first < self._date:
                 so_far.add(shape)
+        for shape in self._reserved:
+            everywhere.add(shape)
         previous = self._before[-1] if self._feed.drift_rule == "add" and self._before else None
         last = (previous.name, previous.shape or ()) if previous else None
         failures: Failures = {}

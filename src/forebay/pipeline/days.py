@@ -6,7 +6,7 @@ from datetime import datetime
 
 from forebay.definition.contract import name_key
 from forebay.definition.feed import Feed
-from forebay.definition.types import widest
+from forebay.definition.types import stored_type, widest
 from forebay.delivery import Delivery, Shape
 from forebay.lake.state import State
 
@@ -108,3 +108,9 @@ def table_shape(shapes: Sequence[Shape], feed: Feed) -> Shape:
     columns.add(tuple((name, "null") for name in feed.partition_by))
     own = ["timestamp", "timestamp", "boolean", "binary", "binary"]
     return (*columns.shape, *zip(feed.own_columns, ["string", "integer", *own], strict=False))
+
+
+def extends(old: Shape, new: Shape) -> bool:
+    """Whether a table can go from one shape to the other, and keep its files."""
+    stored = {(name, stored_type(type_name)) for name, type_name in new}
+    return all((name, stored_type(type_name)) in stored for name, type_name in old)

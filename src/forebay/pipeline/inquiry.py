@@ -1,8 +1,10 @@
 """Answers the planner's questions by reading rows, as few as will do."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import TypeAlias
 
@@ -25,6 +27,8 @@ from forebay.pipeline.scanning import CONFLICTS, list_rejects
 from forebay.pipeline.versions import StoredVersions
 
 Ids: TypeAlias = tuple[str, ...]
+Pair: TypeAlias = tuple[Sequence[Delivery], Sequence[Delivery]]
+"""The parts of an earlier date, and of a snapshot that may lack its keys."""
 Numbers: TypeAlias = list[tuple[int, ...]]
 
 
@@ -52,12 +56,11 @@ class Inquiry:
         self._accepted: dict[str, Finding] = {}
         self._tallies: dict[Ids, dict[str, Tally]] = {}
         self._shortfalls: dict[tuple[Ids, Ids], Shortfall] = {}
+        self._snapshots: dict[datetime, Sequence[Delivery]] = {}
         self._last_tallied: dict[str, Sequence[Delivery]] = {}
         self._open_findings: dict[str, Delivery] = {}
         self._open_tallies: dict[Ids, Sequence[Delivery]] = {}
-        self._open_shortfalls: dict[
-            tuple[Ids, Ids], tuple[Sequence[Delivery], Sequence[Delivery]]
-        ] = {}
+        self._open_shortfalls: dict[tuple[Ids, Ids], Pair] = {}
 
     def finding(self, delivery: Delivery) -> Finding | None:
         if delivery.id in self._accepted:
@@ -82,6 +85,7 @@ class Inquiry:
 
     def shortfall(self, before: Sequence[Delivery], parts: Sequence[Delivery]) -> Shortfall | None:
         question = _ids(before), _ids(parts)
+        self._snapshots[parts[0].date] = parts
         if question not in self._shortfalls:
             self._open_shortfalls[question] = before, parts
         return self._shortfalls.get(question)
@@ -110,7 +114,7 @@ class Inquiry:
         elif tallies:
             self._tally(list(tallies.values()))
         elif shortfalls:
-            self._measure(list(shortfalls.values()))
+            self._measure(self._looking_ahead(shortfalls.values()))
         return bool(findings or tallies or shortfalls)
 
     def with_conflicts_listed(self, decided: Mapping[str, Delivery]) -> dict[str, Delivery]:
@@ -221,7 +225,17 @@ class Inquiry:
         newest: Day | None = self._newest
         return bool(newest and newest.clean and newest.ids == _ids(before))
 
-    def _measure(self, pairs: list[tuple[Sequence[Delivery], Sequence[Delivery]]]) -> None:
+    def _looking_ahead(self, pairs: Iterable[Pair]) -> list[Pair]:
+        """Where days keep failing against one date, as many more are measured against it."""
+        dates, wider = sorted(self._snapshots), []
+        failures = Counter(before for before, _ in self._shortfalls)
+        for before, parts in pairs:
+            start = bisect(dates, parts[0].date)
+            later = dates[start : start + max(0, failures[_ids(before)] - 1)]
+            wider += [(before, parts), *((before, self._snapshots[date]) for date in later)]
+        return wider
+
+    def _measure(self, pairs: list[Pair]) -> None:
         from_table = [self._table_has_keys_of(before) for before, _ in pairs]
         if self._stored and any(from_table):
             self._stored.read(self._stored.current())

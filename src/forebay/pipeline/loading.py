@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from forebay.definition.feed import DATE
-from forebay.definition.types import stored_type
 from forebay.delivery import Delivery, Shape
 from forebay.errors import ForebayError
 from forebay.lake.commit import TableChange
 from forebay.lake.state import State
 from forebay.lake.table import TableFile
-from forebay.pipeline.days import Day, day_in, newest_whole_day, table_shape
+from forebay.pipeline.days import Day, day_in, extends, newest_whole_day, table_shape
 from forebay.pipeline.reader import Reader
 from forebay.pipeline.replaying import Changes, plan_replay, replay, replay_everything
 from forebay.pipeline.rows import table_files
@@ -50,7 +49,7 @@ def load(reader: Reader, stored: StoredVersions | None, state: State, past: Past
         for date, day in past.days.items()
         if not day.same_rows(day_in(state, date, feed), feed)
     }
-    remake = past.shape is None or not _stored(past.shape) <= _stored(shape)
+    remake = past.shape is None or not extends(past.shape, shape)
     sink = Sink(feed, table_files(job.table, feed, shape), job.engine.split_size)
     written, replaces_all = Written(), remake
     changes: Changes = {}
@@ -86,10 +85,6 @@ def load(reader: Reader, stored: StoredVersions | None, state: State, past: Past
         changes,
         frozenset(changed),
     )
-
-
-def _stored(shape: Shape) -> set[tuple[str, str]]:
-    return {(name, stored_type(type_name)) for name, type_name in shape}
 
 
 def _append(

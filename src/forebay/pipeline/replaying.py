@@ -11,13 +11,14 @@ from forebay.definition.feed import Feed
 from forebay.delivery import Delivery
 from forebay.engines.engine import Output, Stage
 from forebay.engines.routing import route
+from forebay.errors import ForebayError
 from forebay.kernel import history
+from forebay.kernel.columns import END_OF_TIME
 from forebay.kernel.history import BEGINNING, VERSIONS, Snapshots
 from forebay.kernel.sightings import settle
 from forebay.lake.state import State, from_micros, to_micros
 from forebay.pipeline.days import Day, day_in
 from forebay.pipeline.reader import Reader, Selection
-from forebay.pipeline.rows import END_OF_TIME
 from forebay.pipeline.versions import StoredVersions, in_time_order, may_hold_period, pack_files
 from forebay.pipeline.writing import EditFiles, Sink, Task, WritePiece
 
@@ -98,6 +99,10 @@ def replay(
     """The tasks that write the outcome, the edits for them, and what each day did to the keys."""
     job, feed = reader.job, reader.job.feed
     loaded = [one for day in plan.days for one in day.loaded]
+    if reader.carried and (plan.from_nothing or len(plan.days) > 1):
+        raise ForebayError(
+            "Nothing was committed: a snapshot was read in part, and is needed whole."
+        )
     reader.read_loaded(loaded)
     first, last = _reach(feed, plan)
     tasks: list[Task] = [

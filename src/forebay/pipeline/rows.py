@@ -1,18 +1,14 @@
 """Forebay's own columns: adding them to conformed rows, and reading them back."""
 
-from datetime import UTC, datetime
-
 import polars as pl
 
 from forebay.definition.feed import DATE, DELIVERY, LINE, Feed
 from forebay.delivery import Shape
-from forebay.kernel.columns import INSTANT, cell
+from forebay.kernel.columns import END_OF_TIME, INSTANT, cell
 from forebay.kernel.fingerprint import to_bytes
 from forebay.lake.parquet import TableFiles
 from forebay.lake.table import Table
 from forebay.pipeline.pieces import Piece
-
-END_OF_TIME = datetime(9999, 12, 31, tzinfo=UTC)
 
 
 def table_files(table: Table, feed: Feed, shape: Shape) -> TableFiles:

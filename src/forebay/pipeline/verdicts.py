@@ -5,12 +5,12 @@ answered in bulk, and goes through them again until nothing is open.
 """
 
 import heapq
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from forebay.definition.feed import Feed
-from forebay.delivery import Delivery, Reason
+from forebay.delivery import Delivery, Reason, Shape
 from forebay.lake.state import State
 from forebay.pipeline.checks import DateChecks, Failures
 from forebay.pipeline.days import STANDING, by_name
@@ -56,6 +56,8 @@ class _Pass:
         self._due: set[datetime] = set()
         self._after_a_change: set[datetime] = set()
         self._was_loaded: set[str] = set()
+        self._unfit: set[str] = set()
+        self._reserved: Sequence[Shape] = ()
         self._slots: dict[str, list[Delivery]] = {}
         self.decided: dict[str, Delivery] = {}
         self.failed_across_dates: Failures = {}
@@ -65,6 +67,9 @@ class _Pass:
         self._was_loaded = {
             one.id for one in prompts if (old := self._state.get(one.id)) and old.status == "loaded"
         }
+        if afresh:
+            found = (self._evidence.finding(one) for one in prompts if one.id in self._was_loaded)
+            self._reserved = list(dict.fromkeys(one.shape for one in found if one))
         self._state.put(
             replace(one, status="quarantined") if afresh and one.status in STANDING else one
             for one in prompts
@@ -111,12 +116,14 @@ class _Pass:
         everyone = self._state.on(date)
         self._was_loaded |= {one.id for one in everyone if one.status == "loaded"}
         members = [one for one in everyone if one.status not in _WITHDRAWN]
-        checks = DateChecks(self._name, self._feed, self._state, self._evidence, date)
+        checks = DateChecks(
+            self._name, self._feed, self._state, self._evidence, date, self._reserved
+        )
         while True:
             parts, copies = self._candidates(members)
             if not (failures := self._failures(checks, members, parts, copies)):
                 break
-            self._failed |= failures
+            self._failed |= self._with_copies(failures, checks, members, copies)
         loaded = {one.id for one in parts}
         last_name = (
             max((natural_order(one.name) for one in members), default=[])
@@ -139,6 +146,21 @@ class _Pass:
         self._state.put(verdicts)
         self.decided |= {one.id: one for one in verdicts}
         self._spread(date, everyone, loaded)
+
+    def _with_copies(
+        self,
+        failures: Failures,
+        checks: DateChecks,
+        members: list[Delivery],
+        copies: Mapping[str, Delivery],
+    ) -> Failures:
+        """A copy fails with its original, unless its name lets it be read: then they swap."""
+        twins = [one for one in members if one.id in copies and copies[one.id].id in failures]
+        unfit = checks.alone([*twins, *(copies[one.id] for one in twins)])
+        if any(one.id not in unfit and copies[one.id].id in unfit for one in twins):
+            self._unfit |= unfit.keys()
+            return {}
+        return failures | {one.id: unfit.get(one.id, failures[copies[one.id].id]) for one in twins}
 
     def _awaits_a_person(self, delivery: Delivery) -> bool:
         return delivery.id in self._failed and self._versions(delivery.slot)[0].id == delivery.id
@@ -167,7 +189,7 @@ class _Pass:
         ]
         originals: dict[str, Delivery] = {}
         parts, copies = [], {}
-        for one in sorted(standing, key=self._seniority):
+        for one in sorted(standing, key=self._claim_to_be_original):
             original = originals.get(one.digest) or self._original_elsewhere(one)
             if original and original.name != one.name:
                 copies[one.id] = original
@@ -180,6 +202,9 @@ class _Pass:
 
     def _seniority(self, delivery: Delivery) -> tuple[bool, int]:
         return delivery.id not in self._was_loaded, delivery.sequence
+
+    def _claim_to_be_original(self, delivery: Delivery) -> tuple[object, ...]:
+        return delivery.id in self._unfit, not delivery.released, self._seniority(delivery)
 
     def _original_elsewhere(self, delivery: Delivery) -> Delivery | None:
         if delivery.dated or self._feed.whole or delivery.id in self._was_loaded:

@@ -8,7 +8,7 @@ import polars as pl
 from forebay.definition.feed import DATE, Feed
 from forebay.engines.engine import Output, Shelf
 from forebay.engines.routing import route_by_hash
-from forebay.kernel.columns import cell
+from forebay.kernel.columns import END_OF_TIME, cell
 from forebay.kernel.familiar import BYTES_TO_A_ROW, Familiar
 from forebay.kernel.fingerprint import from_bytes, low_half, whole_row
 from forebay.kernel.history import BEGINNING, VERSIONS
@@ -17,7 +17,7 @@ from forebay.lake.parquet import TableFiles
 from forebay.lake.state import from_micros
 from forebay.lake.table import TableFile
 from forebay.pipeline.reader import SIGHTING_SIZE, Reader
-from forebay.pipeline.rows import END_OF_TIME, stored_end
+from forebay.pipeline.rows import stored_end
 
 _FEW_KEYS = 100_000
 """Each file's task makes a hash table of them."""

@@ -8,7 +8,6 @@ from typing import TypeAlias
 import polars as pl
 
 from forebay.definition.feed import DELIVERY, Feed
-from forebay.definition.types import stored_type
 from forebay.engines.engine import Engine, Output, Shelf, Stage
 from forebay.kernel.columns import cell, compacted, widen
 from forebay.kernel.pairs import all_but
@@ -16,6 +15,7 @@ from forebay.kernel.sightings import with_digests
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
 from forebay.lake.table import TableFile
+from forebay.pipeline.days import extends
 from forebay.pipeline.pieces import Piece
 from forebay.pipeline.reader import Draft
 from forebay.pipeline.rows import ending, stored_end, table_rows
@@ -137,8 +137,7 @@ class WritePiece:
         )
 
     def _is_right(self, draft: Draft, edits: pl.DataFrame | None) -> bool:
-        columns = {(name, stored_type(type_name)) for name, type_name in self.sink.files.shape}
-        if not all((name, stored_type(type_name)) in columns for name, type_name in draft.shape):
+        if not extends(draft.shape, self.sink.files.shape):
             return False
         if edits is None:
             return all(part.delivery in (self.deliveries or ()) for part in self.piece.parts)
