@@ -116,7 +116,9 @@ def execute(words: Sequence[str]) -> int:
         code = command.main(_arranged(words or ["--help"]), "forebay", standalone_mode=False)
     except typer.Abort:
         code = INTERRUPTED
-    except Exception as error:
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in a library's Rust code is no Exception
         logging.getLogger("forebay").debug("The command failed", exc_info=True)
         known = _explained(error)
         if "--json" in words:
@@ -137,7 +139,7 @@ def _arranged(words: Sequence[str]) -> list[str]:
     return [*verbose, *rest[lead : lead + 1], *rest[:lead], *rest[lead + 1 :]]
 
 
-def _explained(error: Exception) -> ForebayError:
+def _explained(error: BaseException) -> ForebayError:
     if isinstance(error, ForebayError):
         return error
     if isinstance(error, typer.TyperException):

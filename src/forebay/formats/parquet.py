@@ -18,7 +18,7 @@ from forebay.formats.document import Bytes, Document, Opening, Rows, Split, leas
 from forebay.formats.heading import name_stated_columns
 from forebay.formats.row_groups import open_parquet, read_rows
 from forebay.formats.unpacking import is_system_fault
-from forebay.kernel.dtypes import storable, type_name
+from forebay.kernel.dtypes import has_finer_digits, storable, type_name
 from forebay.kernel.instants import TOO_FINE, check_years
 from forebay.kernel.spelling import spell
 
@@ -65,12 +65,10 @@ class ParquetReader:
         return frame.with_columns(map(_with_nanos, map(frame.get_column, places), nanos))
 
     def _storable(self, found: pl.DataFrame) -> pl.DataFrame:
-        cells = storable(found)
-        for old, new in zip(found, cells, strict=True):
-            fine = old.dtype.is_nested() and "'ns'" in str(old.dtype) and not self.format.truncate
-            if fine and not new.cast(old.dtype).equals(old):
-                raise Refusal("too_fine", f"In the nested column {int(old.name) + 1}, {TOO_FINE}.")
-        return cells
+        for place, column in enumerate(found, 1):
+            if not self.format.truncate and has_finer_digits(column):
+                raise Refusal("too_fine", f"In the nested column {place}, {TOO_FINE}.")
+        return storable(found)
 
 
 def open_file(opening: Opening) -> Document:

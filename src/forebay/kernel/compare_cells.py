@@ -108,7 +108,7 @@ def _leftovers(cells: Cells) -> pl.Series:
 def _within(one: Cells, other: Cells, type_name: str, tolerance: Tolerance) -> pl.Series:
     if type_name in TIMES:
         return _gap(_micros(one), _micros(other)) <= _ticks(tolerance.amount, 6)
-    roughly = _roughly_within(_floats(one), _floats(other), tolerance)
+    roughly = _roughly_within(_floats(one), _floats(other), tolerance, type_name in FLOATS)
     if type_name in FLOATS or tolerance.relative:
         return roughly
     _, scale = decimal_size(type_name) or (0, 0)
@@ -134,10 +134,15 @@ def _floats(cells: Cells) -> pl.Series:
     return cells.values.cast(pl.Float64).fill_null(_leftovers(cells).cast(pl.Float64, strict=False))
 
 
-def _roughly_within(one: pl.Series, other: pl.Series, tolerance: Tolerance) -> pl.Series:
-    """As floats, 1.01 - 1.00 is a little over 0.01. One step of slack makes up for that."""
+def _roughly_within(
+    one: pl.Series, other: pl.Series, tolerance: Tolerance, born_floats: bool
+) -> pl.Series:
+    """As floats, 1.01 - 1.00 is a little over 0.01. One step of slack makes up for that.
+
+    Where a step is coarser than the tolerance, values that only became floats prove nothing.
+    """
     larger = pl.select(pl.max_horizontal(one.abs(), other.abs())).to_series()
-    amount = float(tolerance.amount)
-    allowed = larger * _FLOAT_STEP + (larger * amount if tolerance.relative else amount)
-    gap = (one - other).abs()
-    return gap.is_finite() & (gap <= allowed)
+    amount, step = float(tolerance.amount), larger * _FLOAT_STEP
+    allowed = larger * amount if tolerance.relative else amount
+    fine, gap = step * 2 <= allowed, (one - other).abs()
+    return gap.is_finite() & ((fine & (gap <= step + allowed)) | ((gap <= allowed) & born_floats))

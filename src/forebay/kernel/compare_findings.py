@@ -89,7 +89,10 @@ def changed_rows(
         flag = everywhere.filter(listed)
         columns.append(flag.alias(_flag(pair)))
         for side, rows in enumerate((source, target)):
-            columns.append(as_text(rows, pair.reads[side].cell, flag).alias(_value(pair, side)))
+            read = pair.reads[side]
+            if (read.type, pair.type) == ("float32", "float"):  # else both could be spelled 0.1
+                rows = rows.cast({read.cell: pl.Float64})
+            columns.append(as_text(rows, read.cell, flag).alias(_value(pair, side)))
     return pl.DataFrame(columns)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import polars as pl
 
 from forebay.definition.types import DELTA_TYPES, decimal_size, is_nested
+from forebay.kernel.nested import leaf_types, map_leaves
+from forebay.kernel.spelling import spell
 
 _FLAT: dict[str, pl.DataType] = {
     "string": pl.String(),
@@ -56,15 +58,40 @@ def type_name(dtype: Any) -> str:
 
 def storable(frame: pl.DataFrame) -> pl.DataFrame:
     """Columns in the types of their `type_name`. Times are left for `read_values` to judge."""
-    columns = [one.ext.storage() if one.dtype.is_extension() else one for one in frame]
-    return pl.DataFrame(
-        one if one.dtype.is_temporal() else _cast(one, polars_type(type_name(one.dtype)))
-        for one in columns
-    )
+    return pl.DataFrame([_storable(one) for one in frame])
 
 
-def _cast(values: pl.Series, dtype: pl.DataType) -> pl.Series:
-    return values if values.dtype == dtype else values.cast(dtype)
+def _storable(values: pl.Series) -> pl.Series:
+    values = values.ext.storage() if values.dtype.is_extension() else values
+    if values.dtype.is_temporal() or values.dtype == (
+        dtype := polars_type(type_name(values.dtype))
+    ):
+        return values
+    if any(leaf in (pl.Time, pl.Duration) for leaf in leaf_types(values.dtype)):
+        values = map_leaves(values.alias(""), _exactly).alias(values.name)
+    return values.cast(dtype)
+
+
+def _exactly(leaves: pl.Series) -> pl.Series:
+    """A cast would drop a time's fraction and a duration's unit."""
+    return spell(leaves) if leaves.dtype in (pl.Time, pl.Duration) else leaves
+
+
+def has_finer_digits(values: pl.Series) -> bool:
+    """Whether `storable` would cut a timestamp inside a nested value."""
+    found = []
+
+    def look(leaves: pl.Series) -> pl.Series:
+        found.append(_has_nanos(leaves.dtype) and (leaves.to_physical() % 1000 != 0).any())
+        return leaves
+
+    if values.dtype.is_nested() and any(map(_has_nanos, leaf_types(values.dtype))):
+        map_leaves(values.alias(""), look)
+    return any(found)
+
+
+def _has_nanos(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
 
 
 def _to_delta(dtype: Any) -> Any:
@@ -79,7 +106,7 @@ def _to_delta(dtype: Any) -> Any:
             for one in dtype.fields
         ]
         return {"type": "struct", "fields": fields}
-    name = "integer" if isinstance(dtype, pl.Duration) else type_name(dtype)
+    name = type_name(dtype)
     return "string" if name == "null" else DELTA_TYPES.get(name, name)
 
 

@@ -1,10 +1,16 @@
 """Values as people read them."""
 
+import json
+
 import polars as pl
+
+from forebay.kernel.nested import fields_of, map_elements
+from forebay.kernel.readings import only
 
 # Polars spells the years of ISO 8601 that have six digits, and no later ones.
 _MOST_DAYS = 90_000_000
 _TICKS_TO_A_DAY = {"ms": 86_400_000, "us": 86_400_000_000}
+_NOT_FINITE = {"NaN": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'}
 
 
 def spell(values: pl.Series) -> pl.Series:
@@ -18,41 +24,63 @@ def _spell(values: pl.Series) -> pl.Series:
     if dtype == pl.Binary:
         return "0x" + values.bin.encode("hex")
     if dtype.is_nested():
-        return _as_json(values)
+        return only(as_json(values), values.is_not_null())
     if isinstance(dtype, pl.Date | pl.Datetime):
         return _spell_times(values)
     return values.dt.to_string("iso") if dtype.is_temporal() else values.cast(pl.String)
 
 
 def _spell_times(values: pl.Series) -> pl.Series:
-    dtype, ticks = values.dtype, values.to_physical()
-    form, day = "%Y-%m-%d", 1
+    if (sane := _in_the_calendar(values)) is not None:
+        return spell(only(values, sane)).fill_null(values.to_physical().cast(pl.String))
+    dtype, form = values.dtype, "%Y-%m-%d"
     if isinstance(dtype, pl.Datetime):
         form += "T%H:%M:%S%.f" + ("Z" if dtype.time_zone else "")
         values = values.dt.convert_time_zone("UTC") if dtype.time_zone else values
-        day = _TICKS_TO_A_DAY.get(dtype.time_unit, 0)
-    if day and not (sane := (ticks // day).abs() < _MOST_DAYS).all():
-        return spell(values.zip_with(sane, values.clear(1))).fill_null(ticks.cast(pl.String))
     return values.dt.to_string(form)
 
 
-def _as_json(values: pl.Series) -> pl.Series:
-    plain = values.to_frame().select(_for_json(pl.col("value"), values.dtype).alias("v"))
-    wrapped = plain.to_struct().struct.json_encode()
-    text = wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
-    return text.zip_with(values.is_not_null(), text.clear(1))
+def _in_the_calendar(values: pl.Series) -> pl.Series | None:
+    """Which dates or times have a spelling. None if all values do."""
+    dtype = values.dtype
+    day = (
+        _TICKS_TO_A_DAY.get(dtype.time_unit) if isinstance(dtype, pl.Datetime) else dtype == pl.Date
+    )
+    if not day:
+        return None
+    sane = (values.to_physical() // int(day)).is_between(-_MOST_DAYS, _MOST_DAYS).fill_null(True)
+    return None if sane.all() else sane
 
 
-def _for_json(value: pl.Expr, dtype: object) -> pl.Expr:
-    """JSON has no bytes, so they are spelled at any depth."""
-    if dtype == pl.Binary:
-        return "0x" + value.bin.encode("hex")
-    if isinstance(dtype, pl.List):
-        return value.list.eval(_for_json(pl.element(), dtype.inner))
-    if isinstance(dtype, pl.Struct) and "Binary" in str(dtype):
-        fields = [
-            _for_json(value.struct[place], one.dtype).alias(one.name)
-            for place, one in enumerate(dtype.fields)
+def as_json(values: pl.Series) -> pl.Series:
+    """Each value as JSON. What that has no word for, such as bytes and NaN, is text."""
+    values, dtype = values.alias("v"), values.dtype
+    if isinstance(dtype, pl.Map):
+        texts = "{" + map_elements(values.map.entries(), _entry_as_json).list.join(",") + "}"
+    elif isinstance(dtype, pl.List | pl.Array):
+        texts = "[" + map_elements(values, as_json).list.join(",") + "]"
+    elif isinstance(dtype, pl.Struct) and dtype.fields:
+        members = [
+            f"{json.dumps(name, ensure_ascii=False)}:" + as_json(one)
+            for name, one in fields_of(values).items()
         ]
-        return pl.when(value.is_not_null()).then(pl.struct(fields))
-    return value
+        texts = "{" + pl.select(pl.concat_str(members, separator=",")).to_series() + "}"
+    else:
+        return _plain_as_json(values)
+    return only(texts, values.is_not_null()).fill_null("null")
+
+
+def _entry_as_json(entries: pl.Series) -> pl.Series:
+    keys, values = map(as_json, fields_of(entries).values())
+    return keys.zip_with(keys.str.starts_with('"'), as_json(keys)) + ":" + values
+
+
+def _plain_as_json(values: pl.Series) -> pl.Series:
+    if values.dtype.is_float():
+        return spell(values).replace(_NOT_FINITE).fill_null("null")
+    if values.dtype == pl.Binary:
+        values = spell(values)
+    elif (sane := _in_the_calendar(values)) is not None:
+        return as_json(only(values, sane)).zip_with(sane, as_json(values.to_physical()))
+    wrapped = values.to_frame("v").to_struct().struct.json_encode()
+    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")

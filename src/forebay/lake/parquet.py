@@ -72,10 +72,12 @@ class TableFiles:
             found = scan.slice(start, step).select(stored).collect() if stored else pl.DataFrame()
             height = min(step, rows - start)
             yield pl.DataFrame(
-                widen(found[name], types[name])
-                if name in found.columns and name not in partition
-                else _repeated(name, partition.get(name), types[name], height)
-                for name in wanted
+                [
+                    widen(found[name], types[name])
+                    if name in found.columns and name not in partition
+                    else _repeated(name, partition.get(name), types[name], height)
+                    for name in wanted
+                ]
             )
 
     def weight(self, file: TableFile) -> int:

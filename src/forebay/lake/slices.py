@@ -80,7 +80,8 @@ class TableColumns:
             column = stored.get(self.stored_as[name].casefold())
             if column is None or name in part.partition:
                 column = pl.Series([part.partition.get(name)]).new_from_index(0, part.rows)
-            columns.append(column.cast(dtype, strict=False).alias(name))
+            with _readable(part.blob):
+                columns.append(_in_type(column, dtype).alias(name))
         numbers = pl.int_range(part.first + 1, part.first + part.rows + 1, eager=True)
         rows = storable(pl.DataFrame(columns))
         return (
@@ -88,6 +89,17 @@ class TableColumns:
             if part.kept is None
             else (numbers.filter(part.kept), rows.filter(part.kept))
         )
+
+
+def _in_type(stored: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """A file may have a narrower type than its table, or fewer fields, but no other values."""
+    if stored.dtype == dtype:
+        return stored
+    values = stored.alias("").cast(dtype)
+    numbers = stored.dtype.is_numeric() and dtype.is_numeric()
+    if numbers and not values.cast(stored.dtype).equals(stored):
+        raise PolarsError(f"'{stored.name}' has {stored.dtype} values that {dtype} cannot hold")
+    return values
 
 
 def may_last_until(file: TableFile, valid_to: str, instant: datetime) -> bool:

@@ -231,6 +231,10 @@ def _listing(feed: str, deliveries: list[Delivery]) -> "pl.DataFrame":
         for one in deliveries
     ]
     return pl.DataFrame(
-        pl.Series(name, [row[name] for row in rows], polars_type(kind.replace("label", "string")))
-        for name, kind in _LISTED.items()
+        [
+            pl.Series(
+                name, [row[name] for row in rows], polars_type(kind.replace("label", "string"))
+            )
+            for name, kind in _LISTED.items()
+        ]
     )

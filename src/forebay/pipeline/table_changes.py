@@ -93,8 +93,10 @@ class TableRows:
         for file in files:
             for frame in self._files.read(file, _BATCH_BYTES):
                 yield pl.DataFrame(
-                    (spell(series) if series.dtype.is_nested() else series).alias(name)
-                    for name, series in zip(self.columns, frame, strict=True)
+                    [
+                        (spell(series) if series.dtype.is_nested() else series).alias(name)
+                        for name, series in zip(self.columns, frame, strict=True)
+                    ]
                 )
 
 

@@ -70,6 +70,10 @@ def verify_feed(job: Job, ledger: Ledger, only: Collection[str] | None = None) -
     damaged = list(_check_digests(job, kept))
     feed, fact = recorded_feed(state, job.feed), state.fact(TABLE_FACT)
     scope = _scope(state, feed, only)
+    if fact is None and any(job.store.list(job.table.log_folder)) and not ledger.has_moved_on():
+        damaged.append(
+            Mismatch("ledger_missing", f"no ledger entry accounts for {job.table.folder}")
+        )
     # Without the delivered bytes there is nothing to hold the table against.
     if (
         fact is None

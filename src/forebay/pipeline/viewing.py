@@ -57,13 +57,13 @@ def rows(
         else ()
     )
     shown = [(name, type_name) for name, type_name in shape if name not in digests]
-    yield pl.DataFrame(widen(pl.Series(name, []), type_name) for name, type_name in shown)
+    yield pl.DataFrame([widen(pl.Series(name, []), type_name) for name, type_name in shown])
     files = table_files(job.table, feed, shape)
     for file in snapshot.files:
         if file.path not in skipped and _may_hold(file, feed, as_of, timeline=key is not None):
             for batch in files.read(file, _BATCH, [name for name, _ in shown]):
                 found = batch.filter(wanted)
-                yield pl.DataFrame(found[cell(name)].alias(name) for name, _ in shown)
+                yield pl.DataFrame([found[cell(name)].alias(name) for name, _ in shown])
 
 
 def rejects(job: Job, deliveries: Sequence[Delivery], most: int | None = None) -> pl.DataFrame:

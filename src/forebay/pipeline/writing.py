@@ -66,9 +66,11 @@ class Sink:
         partitions = set(map(cell, self.feed.partition_by))
         nothing = pl.Series([None]).new_from_index(0, frame.height)
         return pl.DataFrame(
-            widen(frame.get_column(cell(name), default=nothing), type_name).alias(cell(name))
-            for name, type_name in self.files.shape
-            if cell(name) in frame.columns or cell(name) in partitions
+            [
+                widen(frame.get_column(cell(name), default=nothing), type_name).alias(cell(name))
+                for name, type_name in self.files.shape
+                if cell(name) in frame.columns or cell(name) in partitions
+            ]
         )
 
     def _write(

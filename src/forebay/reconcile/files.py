@@ -22,7 +22,7 @@ from forebay.formats.document import Document, Rows, Split
 from forebay.formats.excerpts import Outline
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
-from forebay.kernel.compare_columns import Field
+from forebay.kernel.compare_columns import Field, common_type, is_number
 from forebay.kernel.compare_reading import BROKEN, BROKEN_TEXT, LINE, ORIGIN
 from forebay.reconcile.side import OpenSide
 from forebay.stores.store import Blob
@@ -162,7 +162,9 @@ def _partition(name: str, document: Document) -> dict[str, str | None]:
 
 
 def _holding_both(old: Field, new: Field) -> Field:
-    return Field(old.name, widest(old.type, new.type) or "string", old.typed and new.typed)
+    numbers = is_number(old.type) and is_number(new.type)
+    both = common_type(old.type, new.type) if numbers else widest(old.type, new.type)
+    return Field(old.name, both or "string", old.typed and new.typed)
 
 
 def _packs(parts: Sequence[_Part], size: int) -> Iterator[tuple[_Part, ...]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from forebay.definition.format import Format
 from forebay.engines.embedded import EmbeddedEngine
@@ -14,7 +15,8 @@ from forebay.engines.engine import Engine
 from forebay.errors import UsageError
 from forebay.kernel.compare_columns import Field
 from forebay.kernel.compare_reading import LINE
-from forebay.kernel.dtypes import storable, type_name
+from forebay.kernel.dtypes import has_finer_digits, storable, type_name
+from forebay.kernel.instants import TOO_FINE
 from forebay.reconcile.files import open_files
 from forebay.reconcile.side import OpenSide
 
@@ -50,12 +52,22 @@ def open_frame(data: Any, format: Format, engine: Engine, scratch: Path) -> Open
         raise UsageError(
             f"Cannot compare {label}: expected a path, a URL, a feed's name or a frame."
         )
+    try:
+        return _open(data, label, format, engine, scratch)
+    except (PolarsError, PanicException) as error:
+        raise UsageError(f"Cannot compare {label}: {error}") from error
+
+
+def _open(data: Any, label: str, format: Format, engine: Engine, scratch: Path) -> OpenSide:
     frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data)
     # Spark would send rows that tasks hold to every executor, with each stage.
     if isinstance(frame, pl.LazyFrame) or not isinstance(engine, EmbeddedEngine):
         path = scratch / f"{uuid.uuid4().hex}.parquet"
         frame.lazy().sink_parquet(path)
         return open_files(label, [(path.name, path)], format, (), engine, scratch)
+    for column in frame:
+        if not format.truncate and has_finer_digits(column):
+            raise UsageError(f"Cannot compare {label}: in '{column.name}', {TOO_FINE}.")
     cells = as_cells(frame)
     size = int(cells.estimated_size()) + _BYTES_OF_A_CELL * cells.width * cells.height
     step = max(1, cells.height * engine.split_size // max(1, size))

@@ -18,6 +18,7 @@ from forebay.definition.secrets import conceal_passwords, scrub
 from forebay.definition.source import FileSource
 from forebay.engines.engine import Engine
 from forebay.errors import UsageError
+from forebay.kernel.compare_columns import TIMES, Field, is_number
 from forebay.reconcile.files import open_files
 from forebay.reconcile.frames import open_frame
 from forebay.reconcile.options import validated
@@ -191,11 +192,18 @@ class Opener:
             )
         source = DatabaseSource(database=url, table=side.table or None, query=side.query or None)
         path = self.scratch / f"{uuid.uuid4().hex}.parquet"
-        numerals = extract_to_parquet(source, self.setting.params, self.setting.folder, path)
+        stated = extract_to_parquet(source, self.setting.params, self.setting.folder, path)
         label = scrub(f"{side.table or 'a query'} in {url.partition('?')[0]}")
         opened = open_files(label, [(path.name, path)], format, (), self.engine, self.scratch)
-        fields = [replace(one, numeral=one.name in numerals) for one in opened.fields]
+        fields = [_as_stated(one, stated.get(one.name, "string")) for one in opened.fields]
         return replace(opened, fields=fields)
+
+
+def _as_stated(field: Field, stated: str) -> Field:
+    """Dates that had to be extracted as text are checked like those of a text file."""
+    if field.type == "string" and stated in (*TIMES, "instant"):
+        return replace(field, typed=False)
+    return replace(field, numeral=stated == "numeral" or is_number(stated))
 
 
 def _takes_only(side: Side, word: str, kind: str, *options: str) -> None:

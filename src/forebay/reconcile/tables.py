@@ -15,7 +15,7 @@ from forebay.errors import SystemFault, UsageError
 from forebay.kernel.compare_columns import Field
 from forebay.kernel.compare_reading import LINE, ORIGIN
 from forebay.kernel.dtypes import storable, type_name
-from forebay.lake.slices import Slice, TableColumns, cut_table, may_last_until
+from forebay.lake.slices import DamagedFile, Slice, TableColumns, cut_table, may_last_until
 from forebay.lake.table import Snapshot, Table, TableFile
 from forebay.reconcile.side import OpenSide, Side
 from forebay.stores.opening import open_store
@@ -106,9 +106,13 @@ def open_table(
             f"--{word}-as-of needs a table that keeps its past, and {label} does not. "
             f"For an earlier commit, use --{word}-version."
         )
-    packs = cut_table(
-        snapshot, store, folder, list(filter(moment.may_hold, snapshot.files)), engine.split_size
-    )
+    files = list(filter(moment.may_hold, snapshot.files))
+    try:
+        packs = cut_table(snapshot, store, folder, files, engine.split_size)
+    except DamagedFile as fault:
+        if side.version is None:  # the table may just have moved on
+            raise
+        raise UsageError(f"--{word}-version: {fault}") from fault
     version = [] if side.version is None else [f"version {side.version}"]
     when = [f"as of {side.as_of}"] if moment.as_of else ["current rows"] * historic
     return OpenSide(
@@ -143,8 +147,8 @@ def _instant(when: str | date | None, word: str) -> datetime | None:
         return None
     try:
         found = datetime.fromisoformat(when if isinstance(when, str) else when.isoformat())
-    except ValueError:
+        return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise UsageError(
             f"--{word}-as-of: expected a date such as 2026-01-31, found '{when}'."
         ) from None
-    return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)

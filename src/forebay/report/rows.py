@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from forebay.definition.contract import name_key
-from forebay.kernel.spelling import spell
+from forebay.kernel.spelling import as_json, spell
 from forebay.report.terminal import Cell, Line, Span, shorten, table
 
 _CELL = 48
@@ -14,7 +14,7 @@ _CELL = 48
 
 def by_place(rows: pl.DataFrame) -> pl.DataFrame:
     """With columns named 0, 1 and so on, since Polars takes a name like ^x$ for a pattern."""
-    return pl.DataFrame(one.alias(str(place)) for place, one in enumerate(rows))
+    return pl.DataFrame([one.alias(str(place)) for place, one in enumerate(rows)])
 
 
 def row_table(rows: pl.DataFrame, whole: str | None = None) -> list[Line]:
@@ -58,7 +58,7 @@ def _brief(column: pl.Series) -> pl.Series:
 
 
 def _objects(batch: pl.DataFrame) -> pl.Series:
-    values = pl.DataFrame(_encoded(one).alias(one.name) for one in by_place(batch))
+    values = pl.DataFrame([_encoded(one).alias(one.name) for one in by_place(batch)])
     parts: list[pl.Expr] = []
     for place, name in enumerate(batch.columns):
         parts += [pl.lit(f"{', ' if place else '{'}{json.dumps(name)}: "), pl.col(str(place))]
@@ -66,11 +66,4 @@ def _objects(batch: pl.DataFrame) -> pl.Series:
 
 
 def _encoded(column: pl.Series) -> pl.Series:
-    texts = spell(column)
-    if column.dtype.is_float():
-        names = texts.replace({"NaN": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'})
-        return names.fill_null("null")
-    if column.dtype.is_integer() or column.dtype.is_nested() or column.dtype == pl.Boolean:
-        return texts.fill_null("null")
-    wrapped = texts.to_frame("v").to_struct().struct.json_encode()
-    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
+    return as_json(spell(column) if column.dtype.is_temporal() else column)

@@ -40,8 +40,8 @@ def fetch_rows(
 
 def extract_to_parquet(
     source: DatabaseSource, values: Mapping[str, object], folder: Path, target: Path
-) -> set[str]:
-    """Streams every row into a new file. Returns the columns of numbers that it holds as text."""
+) -> dict[str, str]:
+    """Streams every row into a new file. Returns the stated types of what it holds as text."""
     from forebay.sources.databases.parquet import read_notes
 
     with connect(source.database, folder) as session:
@@ -49,11 +49,7 @@ def extract_to_parquet(
         stated = column_types(session, query)
         extract(session, query, target)
     retyped = read_notes(target)["retyped"]
-    return {
-        name
-        for name, kind in stated.items()
-        if kind == "numeral" or (name in retyped and kind.startswith(("decimal", "int", "float")))
-    }
+    return {name: kind for name, kind in stated.items() if kind == "numeral" or name in retyped}
 
 
 def source_query(session: Session, source: DatabaseSource, values: Mapping[str, object]) -> Query:
