@@ -174,3 +174,33 @@ def test_refreshing_a_date_corrects_that_dates_extract(site, sqlite):
 def test_a_cursor_and_a_date_are_refused_together(site, sqlite):
     site.define(source={"database": sqlite.url, "query": "SELECT :date AS at", "cursor": "at"})
     assert "cursor and :date" in refusal(site.run())
+
+
+def test_times_with_a_space_and_with_a_t_are_one_order(site, sqlite):
+    sqlite.sql("CREATE TABLE t (id int, at datetime)")
+    follow(site, sqlite)
+    for key, time in enumerate(["T08:00:00", "T09:00:00", " 10:00:00", "T11:00:00", " 11:00:00"]):
+        sqlite.sql(f"INSERT INTO t VALUES ({key}, '2026-01-01{time}')")
+        site.run()
+    assert site.rows("id") == [(key,) for key in range(5)]
+
+
+def test_refresh_sees_changes_in_widened_and_new_columns(site, postgres):
+    postgres.sql(
+        "CREATE TABLE t (id int, at int, v numeric(9,2))", "INSERT INTO t VALUES (1, 1, 10)"
+    )
+    follow(site, postgres, mode="upsert", key=["id"]).run()
+    postgres.sql("ALTER TABLE t ALTER v TYPE numeric(12,2)", "UPDATE t SET v = 77")
+    site.run(refresh=True)
+    assert site.rows("v") == [(77,)]
+    postgres.sql("ALTER TABLE t ADD note text DEFAULT 'filled'")
+    site.run(refresh=True)
+    assert site.rows("note") == [("filled",)]
+
+
+def test_todays_rows_are_not_filed_behind_a_later_date(site, sqlite):
+    sqlite.sql("CREATE TABLE t (id int, at int)", "INSERT INTO t VALUES (1, 1)")
+    follow(site, sqlite, mode="upsert", key=["id"]).run(date="2999-01-01")
+    result = site.run()
+    assert result.exit_code == 2
+    assert "2999-01-01 is already loaded" in result.feeds[0].error

@@ -8,6 +8,7 @@ import pytest
 from database_services import PASSWORD, refusal
 from services import everything_in
 
+from forebay import Side, compare
 from forebay.errors import UsageError
 
 
@@ -154,3 +155,32 @@ def test_numbers_kept_as_text_are_compared_as_numbers(site, database):
     done = site.cli("compare", file, database, "--target-table", "n", "--key", "id", "--json")
     found = json.loads(done.stdout)
     assert (done.returncode, found["equal"], found["changed"]) == (1, 1, 1)
+
+
+def test_another_time_of_a_loaded_day_adds_no_rows(site, orders):
+    site.define(source={"database": orders.url, "query": "SELECT id FROM orders WHERE day = :date"})
+    for date in ("2026-01-01T06:00", "2026-01-01", "2026-01-01T07:00"):
+        assert site.run(date=date).exit_code == 0
+    assert site.rows("id") == [(1,)]
+
+
+def test_a_database_as_a_fallback_fills_only_gaps(site, orders):
+    fallback = {"database": orders.url, "query": "SELECT id FROM orders WHERE day = :date"}
+    site.define(source="inbox/{date}.csv", columns={"id": "integer"}, fallback=[fallback])
+    site.deliver("2026-01-01.csv", "id\n9\n")
+    site.run(date="2026-01-01")
+    assert site.run(first="2026-01-01", last="2026-01-02").exit_code == 0
+    assert site.rows("id") == [(2,), (3,), (9,)]
+
+
+def test_a_key_files_password_stays_out_of_the_lake(site, sqlite):
+    sqlite.sql("CREATE TABLE orders (id int)")
+    site.define(source={"database": "${db}", "table": "orders"})
+    assert site.cli("run", "--param", f"db={sqlite.url}?sslpassword=Hunter33").returncode == 0
+    assert "Hunter33" not in everything_in(site.lake)
+
+
+def test_compare_checks_the_dates_that_had_to_be_extracted_as_text(sqlite):
+    sqlite.sql("CREATE TABLE t (v date)", "INSERT INTO t VALUES ('2024-02-30'), ('0004-01-01')")
+    side = Side(sqlite.url, table="t")
+    assert compare(side, side).source.corrupt == 2

@@ -257,3 +257,29 @@ def test_feeds_share_a_list_of_loaded_and_failed_files(site, database):
     site.run()
     assert [row[2] for row in database.sql(listed)] == ["loaded", "loaded", "superseded"]
     assert database.sql("SELECT id FROM b") == [(2,)]
+
+
+def test_it_follows_a_lake_that_was_restored_from_a_backup(site, sqlite):
+    publishing(site, sqlite, {"deliveries_table": "listed"}, mode="upsert", key=["id"])
+    site.deliver("2026-01-01.csv", "id,v\n1,a\n2,a\n")
+    site.run()
+    shutil.copytree(site.lake, site.folder / "backup")
+    bad = site.deliver("2026-01-02.csv", "id,v\n1,bad\n")
+    site.run()
+    bad.unlink()
+    shutil.rmtree(site.lake)
+    (site.folder / "backup").rename(site.lake)
+    site.deliver("2026-01-03.csv", "id,v\n2,c\n")
+    site.run()
+    assert_equal(site, sqlite, "id", "v")
+    assert sorted(sqlite.sql("SELECT name FROM listed")) == [
+        ("2026-01-01.csv",),
+        ("2026-01-03.csv",),
+    ]
+
+
+def test_a_name_like_a_pattern_is_a_name(site, database):
+    publishing(site, database, columns={"^a$": "string", "^b$": "timestamp"})
+    site.deliver("2026-01-01.csv", "^a$,^b$\nx,2026-01-01\n")
+    assert site.run().exit_code == 0
+    assert database.sql("SELECT * FROM copy")[0][0] == "x"

@@ -1,15 +1,16 @@
-"""Column names, drift, types, partitions, and definitions that change."""
+"""Column names, drift, types and partitions."""
 
 import hashlib
-from datetime import UTC, date, datetime
+import json
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import polars as pl
 import polars_hash as plh
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
-
-import forebay
 
 CSV, PARQUET = "inbox/{date}.csv", "inbox/{date}.parquet"
 HISTORY = {"mode": "history", "key": ["id"]}
@@ -242,63 +243,23 @@ def test_a_day_in_order_never_reads_closed_history(site):
     assert closed in paths(site)
 
 
-BASE = {
-    "source": CSV,
-    "max_rejects": 1,
-    "columns": {"id": "integer", "v": {"type": "integer", "max": 9}, "s": "string"},
-}
+def test_every_command_takes_more_than_a_thousand_columns(site):
+    site.define(source=PARQUET, **HISTORY)
+    for number in (1, 2):
+        frame = pl.DataFrame({"id": 1, **{f"c{place}": number for place in range(1100)}})
+        assert day(site, number, frame).exit_code == 0
+    assert site.project.verify().exit_code == 0
+    assert json.loads(site.cli("show", "t", "--json").stdout)[0]["c1099"] == 2
+    assert site.cli("compare", "inbox/2026-01-02.parquet", "t", "--out", "diff").returncode == 0
 
 
-def with_column(**columns):
-    return {"columns": {**BASE["columns"], **columns}}
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        HISTORY,
-        {"partition_by": ["v"]},
-        with_column(v="decimal(9,2)"),
-        with_column(v={"type": "integer", "max": 1}),
-        {"format": {"null_values": ["NA"]}},
-    ],
-)
-def test_a_change_that_would_alter_loaded_rows_stops_until_a_rebuild(site, change):
-    day(site.define(**BASE), 1, "id,v,s\n1,1,NA\n2,5,x\n")
-    before = site.table()
-    result = site.define(**{**BASE, **change}).run()
-    assert result.exit_code == 2
-    assert "forebay rebuild t" in result.feeds[0].error
-    assert site.table().equals(before)
-    assert site.project.rebuild("t").exit_code == site.run().exit_code == 0
-    assert site.rows("id")[0] == (1,)
-
-
-@pytest.mark.parametrize(
-    ("change", "rows"),
-    [
-        (with_column(extra="date"), 1),
-        (with_column(s={"aliases": ["text"]}), 1),
-        (with_column(v={"type": "integer", "max": 100}), 2),
-        (with_column(v={"type": "integer", "max": 8}), 1),
-        ({"format": {"encoding": "latin-1"}}, 1),
-        ({"max_rejects": "90%"}, 1),
-    ],
-)
-def test_a_harmless_change_goes_through_and_agrees_with_a_rebuild(site, change, rows):
-    day(site.define(**BASE), 1, "id,v,s\n1,1,x\n2,50,x\n")
-    assert site.define(**{**BASE, **change}).run().exit_code == 0
-    table = site.table().sort("id")
-    assert table.height == rows
-    site.project.rebuild("t")
-    assert site.table().sort("id").equals(table)
-
-
-def test_rebuild_stops_rather_than_unload_a_delivery(site):
-    day(site.define(source=CSV), 1, "id\nx\n")
-    site.define(source=CSV, columns={"id": "integer"})
-    with pytest.raises(forebay.UsageError, match="--force"):
-        site.project.rebuild("t")
-    assert site.rows("id") == [("x",)]
-    assert site.project.rebuild("t", force=True).exit_code == 1
-    assert site.rows("id") == []
+def test_unusual_parquet_values_load_exactly_or_are_bad_rows(site):
+    columns = {
+        "at": pa.array([0, 0], pa.timestamp("us", "+05:30")),
+        "times": [[time(1, 2, 3, 4000)], None],
+        "day": pa.array([0, 2**31 - 1], pa.date32()),
+    }
+    pq.write_table(pa.table(columns), site.deliver("2026-01-01.parquet", b""))
+    assert site.define(source=PARQUET, max_rejects=1).run().exit_code == 0
+    assert site.rows("at", "times") == [(datetime(1970, 1, 1, tzinfo=UTC), ["01:02:03.004"])]
+    assert site.project.rejects("t").select("line", "column").rows() == [(2, "day")]

@@ -330,3 +330,10 @@ def test_nothing_starts_at_the_end_of_time(site):
     site.run()
     assert site.rows("id") == [("1",)]
     assert site.project.rejects("t").select("line", "column").rows() == [(3, "at")]
+
+
+def test_another_parameters_delivery_does_not_stand_in_for_a_missing_one(site):
+    site.define(source="inbox/${region}/{date}.csv").deliver("eu/2026-01-01.csv", ids(1))
+    for region, code in (("eu", 0), ("us", 3)):
+        project = forebay.Project.load(site.folder, params={"region": region})
+        assert project.run(date="2026-01-01").exit_code == code

@@ -1,6 +1,6 @@
 """When two cells are equal."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import polars as pl
@@ -27,6 +27,10 @@ def one(value, dtype=None):
 
 def nanos(ticks):
     return one(ticks).cast(pl.Datetime("ns", "UTC"))
+
+
+def entries(key, value):
+    return one([{"key": key, "value": value}]).list.to_map()
 
 
 EQUAL = [
@@ -66,6 +70,8 @@ EQUAL = [
     (one(None), one(None, pl.Float64)),
     (one({"a": [1.5], "b": b"\xff"}), one({"a": [1.5], "b": b"\xff"})),
     (one([1, 2], pl.List(pl.Int8)), one([1, 2])),
+    (one([timedelta(1)], pl.List(pl.Duration("ms"))), one([timedelta(1)])),
+    (one('{"1": "0x61"}'), entries(1, b"a")),
 ]
 UNEQUAL = [
     ("007", "7"),
@@ -90,6 +96,11 @@ UNEQUAL = [
     (one([1, 2]), one([2, 1])),
     (one([105]), one([1.05])),
     (one({"b": b"\xff"}), one({"b": b"\xfe"})),
+    (one({"t": time(1, 2, 3, 4000)}), one({"t": time(1, 2, 3, 5000)})),
+    (one([1]).cast(pl.List(pl.Duration("ms"))), one([1]).cast(pl.List(pl.Duration("us")))),
+    (one([NAN], pl.List(pl.Float32)), one([None], pl.List(pl.Float64))),
+    (entries(1, b"a"), entries(1, b"b")),
+    (one([2**31 - 1], pl.List(pl.Int32)).cast(pl.List(pl.Date)), one([date(2024, 1, 31)])),
 ]
 CORRUPT = [
     ("1.004", one(Decimal("1.00"), CENTS)),
@@ -294,3 +305,29 @@ def test_assert_same_shows_the_summary():
         assert_same(
             pl.DataFrame({"id": [7], "v": ["a"]}), pl.DataFrame({"id": [7], "v": ["b"]}), key="id"
         )
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (one(1e15), one(1e15 + 0.125)),
+        ("12345678901234567.895", one(Decimal("12345678901234569.00"))),
+    ],
+)
+def test_a_tolerance_does_not_grow_with_the_values(tmp_path, left, right):
+    sides = side(tmp_path, "left", left), side(tmp_path, "right", right)
+    assert compare(*sides, key="id", tolerance="0.01").changed == 1
+
+
+def test_a_folder_of_whole_and_fractional_numbers_holds_numbers(tmp_path):
+    (tmp_path / "parts").mkdir()
+    for number, value in enumerate([1, 2.5]):
+        pl.DataFrame({"v": [value]}).write_parquet(tmp_path / f"parts/{number}.parquet")
+    (tmp_path / "all.csv").write_text("v\n1.0\n2.50\n")
+    assert compare(tmp_path / "parts", tmp_path / "all.csv").equal == 2
+
+
+def test_a_frame_with_nested_nanoseconds_is_refused():
+    frame = pl.DataFrame({"v": [[1]]}).cast(pl.List(pl.Datetime("ns")))
+    with pytest.raises(UsageError, match="finer than a microsecond"):
+        compare(frame, frame)

@@ -321,3 +321,19 @@ def test_the_proof_does_not_use_the_loaders_history():
     code = "import json, sys, forebay.pipeline.verify; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     assert not {"forebay.kernel.history", "forebay.kernel.sightings"} & set(loaded)
+
+
+def test_a_table_without_its_ledger_is_not_verified(site):
+    site.define(source="inbox/*.csv").deliver("a.csv", "id\n1\n")
+    site.run()
+    shutil.rmtree(site.lake / "ledger")
+    assert [code for code, *_ in found(site)] == ["ledger_missing"]
+
+
+@pytest.mark.parametrize("value", [5.7, "junk"])
+def test_a_data_file_in_another_type_does_not_pass_for_the_same(site, value):
+    site.define(source="inbox/*.parquet").deliver("a.parquet", pl.DataFrame({"v": [5]}))
+    site.run()
+    [file] = site.lake.glob("tables/t/*.parquet")
+    pl.read_parquet(file).with_columns(v=pl.lit(value)).write_parquet(file)
+    assert [code for code, *_ in found(site)] == ["table_unreadable"]

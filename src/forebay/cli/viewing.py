@@ -10,6 +10,7 @@ import typer
 
 from forebay.cli import options as o
 from forebay.cli.output import say, say_json, write
+from forebay.errors import UsageError
 from forebay.report.terminal import Line
 
 if TYPE_CHECKING:
@@ -97,7 +98,10 @@ def show(
 
 def _key_parts(key: list[str], columns: int) -> list[str]:
     """A comma divides only where the key has several columns, and quotes protect it."""
-    return next(csv.reader(key)) if len(key) == 1 and columns > 1 else key
+    try:
+        return next(csv.reader(key)) if len(key) == 1 and columns > 1 else key
+    except csv.Error:
+        raise UsageError("--key: a value with a line break needs a --key of its own.") from None
 
 
 def _head(batches: Iterator["pl.DataFrame"], limit: int) -> Iterator["pl.DataFrame"]:

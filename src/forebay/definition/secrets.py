@@ -9,7 +9,10 @@ MASK = "***"
 
 _known: set[str] = set()
 _URL_PASSWORD = re.compile(r"(://[^\s:/]*:)([^\s/]+)(?=@)")
-_SETTING = re.compile(r"(?i)((?:^|[?&;\s])(?:password|pwd|sig|token|accountkey)=)([^\s&;'\"]+)")
+SECRET_OPTION = (
+    "[\\w.-]{0,40}(?:password|passwd|pwd|secret|token)[\\w.-]{0,40}|sig|accountkey|odbc_connect"
+)
+_SETTING = re.compile(rf"(?i)((?:^|[?&;\s])(?:{SECRET_OPTION})=)([^\s&;'\"]+)")
 
 
 def conceal(secret: str) -> str:

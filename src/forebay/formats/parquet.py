@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -78,11 +79,11 @@ def open_file(opening: Opening) -> Document:
     ):
         footer, schema = file.metadata, file.schema_arrow
         names = name_stated_columns(schema.names, opening)
-        empty = _to_polars(pa.Table.from_batches([], schema))
+        types = list(map(_type_of, schema))
         leaves = [footer.schema.column(at) for at in range(footer.num_columns)]
         groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
         int96 = [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]
-        odd = any(leaf.precision > MOST_DIGITS for leaf in leaves) or any(
+        odd = any(_for_polars(kind) != kind for kind in schema.types) or any(
             "BYTE_STREAM_SPLIT" in group.column(at).encodings
             for group in groups[:1]
             for at in range(len(leaves))
@@ -91,7 +92,6 @@ def open_file(opening: Opening) -> Document:
         top_int96 = tuple(name for name in int96 if name in schema.names)
         reader = ParquetReader(opening.format, plain, top_int96)
         splits = list(_cut(groups, reader, opening))
-    types = [type_name(dtype) for dtype in empty.dtypes]
     return opening.document(opening.path, names, splits, types=types, headed=True)
 
 
@@ -113,15 +113,39 @@ def _cut(
 
 
 def _to_polars(table: pa.Table) -> pl.DataFrame:
-    """A decimal too wide for Delta becomes exact text."""
-    columns = []
-    for one in table.columns:
-        if pa.types.is_decimal(one.type):
-            digits, scale = one.type.precision, one.type.scale
-            wide = digits > MOST_DIGITS
-            one = pc.cast(one, pa.string() if wide else pa.decimal128(digits, scale))
-        columns.append(one)
+    columns = [
+        one if (fit := _for_polars(one.type)) == one.type else pc.cast(one, fit)
+        for one in table.columns
+    ]
     return pl.DataFrame(pa.table(columns, names=[str(at) for at in range(len(columns))]))
+
+
+def _for_polars(kind: pa.DataType) -> pa.DataType:
+    """A decimal too wide for Delta becomes exact text. Polars lacks zones such as +05:30."""
+    if pa.types.is_decimal(kind):
+        wide = kind.precision > MOST_DIGITS
+        return pa.string() if wide else pa.decimal128(kind.precision, kind.scale)
+    if pa.types.is_timestamp(kind) and (kind.tz or "").endswith((":15", ":30", ":45")):
+        return pa.timestamp(kind.unit, "UTC")
+    fields = [kind.field(at) for at in range(kind.num_fields)]
+    fitted = [one.with_type(_for_polars(one.type)) for one in fields]
+    if fitted == fields:
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(*fitted[0].type)
+    return pa.struct(fitted) if pa.types.is_struct(kind) else pa.large_list(fitted[0])
+
+
+@lru_cache(maxsize=4096)
+def _type_of(field: pa.Field) -> str:
+    try:
+        return type_name(_to_polars(pa.Table.from_batches([], pa.schema([field]))).dtypes[0])
+    except (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise Refusal(
+            "column_type",
+            f"The column '{field.name}' has the type {field.type}, which Forebay cannot read. "
+            "Have it sent in a plainer one.",
+        ) from None
 
 
 def _by_position(frame: pl.DataFrame) -> pl.DataFrame:

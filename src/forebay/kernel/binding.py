@@ -79,12 +79,14 @@ def bind_as_loaded(feed: Feed, heading: Heading, layout: Layout | None, shape: S
     """The columns and types that a loaded delivery has in the table, whatever is declared since."""
     types = {name_key(name): type_name for name, type_name in shape}
     everything = bind(feed.model_copy(update={"drift": "add"}), heading, layout).columns
-    filled = (
-        one._replace(type=types[name_key(one.name)])
+    filled = {
+        key: one._replace(type=types[key])
         for one in everything
-        if name_key(one.name) in types
-    )
-    return Binding(tuple(filled), ())
+        if (key := name_key(one.name)) in types
+    }
+    if lost := [name for name, _ in shape if name_key(name) not in filled]:
+        raise Refusal("missing_column", f"It was loaded with {listing(lost)}, which it now lacks.")
+    return Binding(tuple(filled.values()), ())
 
 
 def listing(names: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from forebay.definition.types import is_nested
 from forebay.kernel.binding import Binding, Bound
 from forebay.kernel.columns import END_OF_TIME, cell
 from forebay.kernel.rules import check_rules
+from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
 
 REJECTS = pl.Schema(
@@ -63,21 +64,6 @@ def conform(cells: pl.DataFrame, binding: Binding, feed: Feed, format: Format) -
         **gate.values,
     }
     return Conformed(pl.DataFrame(columns), pl.concat([REJECTS.to_frame(), *gate.rejects]))
-
-
-def as_text(values: pl.Series) -> pl.Series:
-    """Values as a person should see them in a list of bad rows."""
-    if values.dtype == pl.Binary:
-        return values.bin.encode("hex")
-    if values.dtype.is_nested():
-        return (
-            values.to_frame("value")
-            .select(pl.struct("value").struct.json_encode())
-            .to_series()
-            .str.slice(9)
-            .str.head(-1)
-        )
-    return values.cast(pl.String)
 
 
 def _read_as(column: Bound) -> str:
@@ -166,7 +152,7 @@ class _Gate:
                 "part",
                 "line",
                 column=pl.lit(column.name),
-                value=as_text(found.to_series(2)),
+                value=spell(found.to_series(2)),
                 reason=pl.lit(reason),
             )
         )

@@ -12,8 +12,8 @@ import polars.selectors as cs
 
 from forebay.definition.feed import Feed
 from forebay.kernel.columns import cell
-from forebay.kernel.conform import as_text
 from forebay.kernel.fingerprint import digest, low_half
+from forebay.kernel.spelling import spell
 
 _INSTANT = ("key", "day", "at")
 _ORDER = cs.starts_with("order ")
@@ -147,7 +147,7 @@ def conflict_rejects(frame: pl.DataFrame, conflicts: pl.DataFrame, feed: Feed) -
     instant = ["part", "key", *(["at"] if feed.valid_from else [])]
     frame = frame.with_columns(key=key_digest(frame, feed))
     frame = frame.filter(~pl.col("bad")).join(conflicts, on=instant, how="semi")
-    key = [as_text(frame[cell(name)]).fill_null("") for name in feed.key]
+    key = [spell(frame[cell(name)]).fill_null("") for name in feed.key]
     advice = (
         "add a column to `order_by`" if feed.order_by else "set `order_by` to say which is last"
     )

@@ -7,11 +7,10 @@ Forebay writes the commit file itself. deltalake's `create_write_transaction` ca
 and rows at once, and drops a change of partition columns without a word.
 """
 
-import hashlib
 import json
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -20,7 +19,7 @@ from forebay.definition.types import DELTA_TYPES, is_nested, stored_type
 from forebay.delivery import Shape
 from forebay.lake.ledger import Ledger
 from forebay.lake.log import Action, actions_of, checkpoint, deletion_vectors, entry_of
-from forebay.lake.table import MARKER, Snapshot, Table, TableFile
+from forebay.lake.table import MARKER, Snapshot, Table, TableFile, files_digest
 
 TABLE_FACT = "table"
 PENDING = "_forebay"
@@ -49,10 +48,6 @@ class TableChange:
 
 class CannotFinish(Exception):
     """The files of a commit that was set aside are gone, so the table must be made again."""
-
-
-def files_digest(paths: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(paths)).encode()).hexdigest()
 
 
 def set_aside(

@@ -49,6 +49,11 @@ class Ledger:
     def has_moved_on(self) -> bool:
         return self._store.stat(self._key(self.number + 1)) is not None
 
+    def mark(self) -> str:
+        """Tells the newest entry from one that had its number before a restore."""
+        item = self._store.stat(self._key(self.number))
+        return item.mark if item else ""
+
     def append(self, entry: Entry) -> None:
         shapes = {one.shape for one in entry.deliveries if one.shape is not None}
         body = {

@@ -1,6 +1,7 @@
 """A feed's Delta table as it stands: its version, its marker and its files."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -55,6 +56,10 @@ class TableFile:
         return not (too_early or (last and low and low > last))
 
 
+def files_digest(paths: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(paths)).encode()).hexdigest()
+
+
 class Snapshot:
     """One version of the table."""
 
@@ -62,6 +67,11 @@ class Snapshot:
         self.delta = delta
         self.version = delta.version()
         self.marker = delta.transaction_version(MARKER) or 0
+
+    @cached_property
+    def content(self) -> str:
+        """A digest of the data files' names, which are never used twice."""
+        return files_digest(address.rpartition("/")[2] for address in self.delta.file_uris())
 
     @cached_property
     def _actions(self) -> "pl.DataFrame":

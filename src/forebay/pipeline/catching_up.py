@@ -9,7 +9,6 @@ from forebay.errors import RebuildNeeded, UsageError
 from forebay.lake.commit import (
     TABLE_FACT,
     CannotFinish,
-    files_digest,
     finish,
     foreign_operations,
     has_shape,
@@ -17,7 +16,7 @@ from forebay.lake.commit import (
     untouched_version,
 )
 from forebay.lake.ledger import Entry, Ledger, Overtaken
-from forebay.lake.table import Snapshot
+from forebay.lake.table import Snapshot, files_digest
 from forebay.pipeline.job import Job
 
 

@@ -106,7 +106,8 @@ class DateChecks:
         self, delivery: Delivery, finding: Finding, conflicts: int
     ) -> list[Reason]:
         bad = finding.bad_rows + conflicts
-        if not bad or bad <= allowance(self._feed.max_rejects, finding.rows):
+        admitted = delivery.rows_rejected if delivery.status == "loaded" else 0
+        if bad <= max(admitted, allowance(self._feed.max_rejects, finding.rows)):
             return []
         examples = list(finding.examples)
         if conflicts:

@@ -44,7 +44,8 @@ class Decision:
 
 def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision:
     state, feed = ledger.state, job.feed
-    reader = Reader(job, case.landed, [] if case.afresh else [shape for _, shape in state.shapes()])
+    shapes = [] if case.afresh else [shape for _, shape in state.shapes()]
+    reader = Reader(job, case.landed, shapes, case.doubted)
     shape = stored = None
     if standing.sound and standing.snapshot:
         shape = tuple((name, type_name) for name, type_name in state.fact(TABLE_FACT)["shape"])
@@ -53,7 +54,7 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
                 reader, table_files(job.table, feed, shape), standing.snapshot.files
             )
     alone = len(case.prompts) == len(case.landed) == 1
-    inquiry = Inquiry(reader, stored, state, case.doubted, alone)
+    inquiry = Inquiry(reader, stored, state, alone)
     with syncing(_large_copies(job, case)):
         if feed.mode == "append":  # in other modes, a part may be turned away unread
             inquiry.read_ahead(case.prompts[key] for key in case.landed)

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -42,15 +42,14 @@ class Inquiry:
         reader: Reader,
         stored: StoredVersions | None,
         state: State,
-        doubted: Collection[str],
         alone: bool,
     ) -> None:
-        """What the ledger says of a loaded delivery stands, unless it is `doubted`.
+        """What the ledger says of a loaded delivery stands, unless the reader doubts it.
 
         `alone` says that one new delivery is all there is to judge.
         """
         self._reader, self._stored, self._feed, self._state = reader, stored, reader.job.feed, state
-        self._doubted, self._alone = doubted, alone
+        self._alone = alone
         newest = state.date_before(None)
         self._newest = day_in(state, newest, self._feed) if newest and stored else None
         self._accepted: dict[str, Finding] = {}
@@ -71,7 +70,7 @@ class Inquiry:
             return Finding(refusal=delivery.defect)
         # The planner takes a delivery for loaded while its finding is still open.
         guessed = delivery.id in self._open_findings
-        if delivery.status == "loaded" and not guessed and delivery.id not in self._doubted:
+        if delivery.status == "loaded" and not guessed and delivery.id not in self._reader.doubted:
             return self._accepted.setdefault(delivery.id, _as_recorded(delivery))
         self._open_findings.setdefault(delivery.id, delivery)
         return None

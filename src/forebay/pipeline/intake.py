@@ -18,6 +18,7 @@ from forebay.errors import NothingArrived
 from forebay.lake.state import State
 from forebay.pipeline.job import Job
 from forebay.sources.finding import find_offers
+from forebay.sources.naming import param_folders
 from forebay.sources.offer import Fetched, Offer, Request
 
 _TRANSFERS_AT_ONCE = 12
@@ -52,8 +53,10 @@ def take_in(job: Job, state: State, request: Request, meanwhile: Sequence[str]) 
     with find_offers(job.name, job.definition, request, landing) as offers:
         landing.land_refused([offer for offer in offers if offer.refusal])
         offers = [offer for offer in offers if not offer.refusal]
-        if request.single and request.first and not offers and not state.on(request.first):
-            raise NothingArrived(f"No delivery for {request.first.date()} is in the source.")
+        if request.single and request.first and not offers:
+            prefix = param_folders(job.definition.source_params.get(job.name, {}))
+            if not any(one.name.startswith(prefix) for one in state.on(request.first)):
+                raise NothingArrived(f"No delivery for {request.first.date()} is in the source.")
         offers.sort(key=lambda offer: offer.name)
         landing.land_dated([offer for offer in offers if offer.date])
         if undated := [offer for offer in offers if not offer.date]:

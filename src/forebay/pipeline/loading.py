@@ -48,6 +48,7 @@ def load(reader: Reader, stored: StoredVersions | None, state: State, past: Past
         date: day
         for date, day in past.days.items()
         if not day.same_rows(day_in(state, date, feed), feed)
+        or any(one in reader.doubted for one in day.ids)
     }
     remake = past.shape is None or not extends(past.shape, shape)
     sink = Sink(feed, table_files(job.table, feed, shape), job.engine.split_size)
@@ -69,8 +70,12 @@ def load(reader: Reader, stored: StoredVersions | None, state: State, past: Past
         written = write_all(job.engine, sink, tasks, [edits]) if job.writes else written
     elif feed.mode == "replace":
         shown = newest_whole_day(state, feed)
-        replaces_all = remake or not (
-            shown.same_rows(past.shown, feed) if shown and past.shown else shown is past.shown
+        replaces_all = (
+            remake
+            or bool(reader.doubted)
+            or not (
+                shown.same_rows(past.shown, feed) if shown and past.shown else shown is past.shown
+            )
         )
         written = _write_deliveries(
             reader, sink, list(shown.loaded) if shown and replaces_all else [], []

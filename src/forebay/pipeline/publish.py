@@ -1,7 +1,7 @@
 """Keeps a database's tables equal to a feed's table and to its list of deliveries."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from forebay.definition.secrets import scrub
 from forebay.definition.types import widest
 from forebay.delivery import Delivery
 from forebay.errors import UsageError
+from forebay.lake.ledger import Ledger
 from forebay.lake.table import Snapshot, Table
 from forebay.sources.databases.statements import name_parts
 from forebay.sources.databases.warehouse import Marker, Warehouse
@@ -38,14 +39,7 @@ _LISTED = {
 _LINES_AT_ONCE = 1000  # the longest IN list that Oracle takes
 
 
-def publish(
-    name: str,
-    feed: Feed,
-    folder: Path,
-    table: Blob,
-    entry: int,
-    deliveries: Callable[[], list[Delivery]],
-) -> None:
+def publish(name: str, feed: Feed, folder: Path, table: Blob, ledger: Ledger) -> None:
     """Rolls the feed's published tables forward, from wherever their markers say they are."""
     if feed.publish is None:
         return
@@ -63,7 +57,7 @@ def publish(
         # The list first: it is most wanted when the rows cannot be published.
         if feed.publish.deliveries_table:
             listing = open_table(session, name_parts(feed.publish.deliveries_table))
-            publisher.list_deliveries(listing, snapshot, entry, deliveries)
+            publisher.list_deliveries(listing, snapshot, ledger)
         publisher.copy_rows(open_table(session, name_parts(feed.publish.table)), snapshot)
 
 
@@ -71,8 +65,8 @@ def _identity(snapshot: Snapshot | None) -> str:
     return str(snapshot.delta.metadata().id) if snapshot else ""
 
 
-def _state(snapshot: Snapshot | None) -> tuple[str, int | None]:
-    return _identity(snapshot), snapshot.version if snapshot else None
+def _state(snapshot: Snapshot | None) -> tuple[str, int | None, str]:
+    return (_identity(snapshot), snapshot.version, snapshot.content) if snapshot else ("", None, "")
 
 
 @dataclass(frozen=True)
@@ -97,38 +91,41 @@ class _Publisher:
                 self._send(target, before, snapshot)
             elif before:
                 target.delete({})
-                target.mark(self.feed, before._replace(identity="", version=None, rows=0))
+                target.mark(
+                    self.feed, before._replace(identity="", version=None, rows=0, content="")
+                )
 
-    def list_deliveries(
-        self,
-        target: Warehouse,
-        snapshot: Snapshot | None,
-        entry: int,
-        deliveries: Callable[[], list[Delivery]],
-    ) -> None:
+    def list_deliveries(self, target: Warehouse, snapshot: Snapshot | None, ledger: Ledger) -> None:
+        entry, deliveries, content = ledger.number, ledger.state.deliveries, ledger.mark()
         # With no Delta table, the first arrival tells this ledger from an earlier one.
         identity = _identity(snapshot) or str(
             min((one.arrived for one in deliveries()), default="")
         )
-        if self._is_current(target, identity, entry):
+        if self._is_current(target, identity, entry, content):
             return
         frame = _listing(self.feed, deliveries())
-        marker = Marker(self.lake, identity, entry, _LISTED, frame.height)
+        marker = Marker(self.lake, identity, entry, _LISTED, frame.height, content)
         with target.writing():
             before = self._claim(target, identity, _LISTED, shared=True)
             if before is None:
                 target.replace(self.feed, marker, [frame], ["feed"])
-            elif before.identity != identity or (before.version or 0) <= entry:
+            elif (
+                before.identity != identity
+                or (before.version or 0) <= entry
+                or not ledger.has_moved_on()
+            ):
                 with target.receiving(_LISTED):
                     target.delete({"feed": self.feed})
                     target.insert([frame], list(_LISTED))
                     target.mark(self.feed, marker)
 
-    def _is_current(self, target: Warehouse, identity: str, version: int | None) -> bool:
+    def _is_current(
+        self, target: Warehouse, identity: str, version: int | None, content: str
+    ) -> bool:
         marker = target.markers().get(self.feed)
         return (
             marker is not None
-            and (marker.identity, marker.version) == (identity, version)
+            and (marker.identity, marker.version, marker.content) == (identity, version, content)
             and target.exists()
             and target.present(marker.columns) == marker.columns.keys()
             and target.is_empty() <= (marker.rows == 0)
@@ -169,12 +166,23 @@ class _Publisher:
 
         rows = TableRows(self.table, snapshot)
         columns = rows.columns | {DELIVERY: "label"}
-        marker = Marker(self.lake, _identity(snapshot), snapshot.version, columns, rows.count())
+        marker = Marker(
+            self.lake,
+            _identity(snapshot),
+            snapshot.version,
+            columns,
+            rows.count(),
+            snapshot.content,
+        )
         if before is None or not _extend(target, before.columns, columns):
             target.replace(self.feed, marker, rows.all(), [DELIVERY, LINE])
             return
         with target.receiving(columns):
-            change = rows.since(before.version) if before.identity == marker.identity else None
+            change = (
+                rows.since(before.version, before.content)
+                if before.identity == marker.identity
+                else None
+            )
             if change:
                 for gone in change.gone:
                     _delete_rows(target, gone)

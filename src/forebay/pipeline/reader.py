@@ -69,8 +69,16 @@ _NO_SIGHTINGS = {
 
 
 class Reader:
-    def __init__(self, job: Job, landed: Mapping[str, Path], shapes: Sequence[Shape]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        landed: Mapping[str, Path],
+        shapes: Sequence[Shape],
+        doubted: Collection[str],
+    ) -> None:
         self.job, self._landed, self._shapes = job, landed, shapes
+        self.doubted = doubted
+        """Loaded deliveries that go through the gate again, with the columns that they have."""
         self._cutter = Cutter(job.feed, job.engine, job.scratch, job.own_contract)
         self._thin_rows = 0
         self._opened: dict[tuple[str, bool], Opened] = {}
@@ -88,6 +96,7 @@ class Reader:
     def open(self, delivery: Delivery, as_loaded: bool) -> Opened:
         """Raises Refusal."""
         key, job = (delivery.id, as_loaded), self.job
+        as_loaded |= delivery.id in self.doubted
         if key not in self._opened:
             path = self._landed.get(delivery.id) or job.zones.local_copy(delivery, job.scratch)
             self._opened[key] = self._cutter.open(delivery, path, as_loaded=as_loaded)

@@ -11,6 +11,7 @@ from forebay.definition.types import stored_type
 from forebay.delivery import Delivery
 from forebay.errors import RebuildNeeded
 from forebay.lake.state import State
+from forebay.pipeline.days import day_in
 from forebay.pipeline.job import Job
 
 DEFINITION_FACT = "definition"
@@ -28,14 +29,14 @@ _STRUCTURE = (
     "end_of_time",
 )
 _SETTING_NAMES = {"full_snapshots": "snapshot", "own_columns": "history_columns"}
-_RULES = ("required", "min", "max", "pattern", "allowed")
+_RULES = ("required", "min", "max", "pattern", "allowed", "min_length", "max_length")
 
 
 @dataclass(frozen=True)
 class Redefinition:
     changed: bool = False
     doubted: list[Delivery] = field(default_factory=list)
-    """Loaded deliveries whose bad rows may now be good."""
+    """Loaded deliveries that now do more to the table, as when their bad rows have become good."""
 
 
 def record_of(feed: Feed) -> dict[str, Any]:
@@ -71,26 +72,15 @@ def review(job: Job, state: State) -> Redefinition:
     for name in structural_changes(old, new):
         _stop(job, f"`{_SETTING_NAMES.get(name, name)}` has changed")
     _review_columns(job, state, old)
-    if new.whole and new.parts != old.parts:
-        _review_parts(job, loaded, state)
-    before, after = _declared(old), _declared(new)
-    pairs = [
-        (before.get(key, Column()), after.get(key, Column()))
-        for key in before.keys() | after.keys()
-    ]
-    stricter = not all(_at_least_as_loose(*pair) for pair in pairs)
-    if stricter or (old.format, old.layouts) != (new.format, new.layouts) or _lost_names(old, new):
-        from forebay.pipeline.rereading import first_altered
+    completed = _review_parts(job, state, old) if new.whole and new.parts != old.parts else []
+    if not (suspects := _suspects(old, new, loaded)):
+        return Redefinition(True, completed)
+    from forebay.pipeline.rereading import differences
 
-        if altered := first_altered(job, old, loaded):
-            _stop(job, f"{altered.name} would now be read differently")
-        return Redefinition(changed=True)
-    loosened = any(
-        getattr(was, rule) != getattr(now, rule)
-        for was, now in pairs
-        for rule in (*_RULES, "formats")
-    )
-    return Redefinition(True, [one for one in loaded if one.rows_rejected] if loosened else [])
+    altered, mended = differences(job, old, suspects)
+    if altered:
+        _stop(job, f"{altered[0].name} would now be read differently")
+    return Redefinition(True, [*completed, *mended])
 
 
 def structural_changes(old: Feed, new: Feed) -> list[str]:
@@ -142,17 +132,48 @@ def _review_columns(job: Job, state: State, old: Feed) -> None:
                 _stop(job, f"'{name}' is required, and some loaded deliveries do not have it")
 
 
-def _review_parts(job: Job, loaded: list[Delivery], state: State) -> None:
-    for date in sorted({one.date for one in loaded}):
+def _review_parts(job: Job, state: State, old: Feed) -> list[Delivery]:
+    """Gives the deliveries of the dates that now count as whole."""
+    completed: list[Delivery] = []
+    for date in state.dates():
         names = {one.name for one in state.on(date) if one.status in ("loaded", "superseded")}
-        if len(names) > 1 and job.feed.parts != len(names):
-            _stop(job, f"`parts` has changed, and {date.date()} has {len(names)} files")
+        was, now = (day_in(state, date, feed) for feed in (old, job.feed))
+        if (len(names) > 1 and job.feed.parts != len(names)) or was.whole > now.whole:
+            files = f"{len(names)} file{'s' * (len(names) > 1)}"
+            _stop(job, f"`parts` has changed, and {date.date()} was loaded with {files}")
+        completed += now.loaded if now.whole > was.whole else ()
+    return completed
+
+
+def _suspects(old: Feed, new: Feed, loaded: list[Delivery]) -> list[Delivery]:
+    """The deliveries that must be read under both definitions."""
+    before, after = _declared(old), _declared(new)
+    filled = {name_key(name) for shape in {one.shape for one in loaded} for name, _ in shape or ()}
+    pairs = [(before.get(key, Column()), after.get(key, Column())) for key in filled]
+    stricter = not all(_at_least_as_loose(*pair) for pair in pairs)
+    if stricter or (old.format, old.layouts) != (new.format, new.layouts) or _lost_names(old, new):
+        return loaded
+    suspects: dict[str, Delivery] = {}
+    if any(getattr(was, rule) != getattr(now, rule) for was, now in pairs for rule in _RULES):
+        suspects |= {one.id: one for one in loaded if one.rows_rejected}
+    if _names(old) != _names(new):
+        # Names help to find a header or a sheet, and name the columns of JSON and of bare rows.
+        for ordered in (loaded, loaded[::-1]):
+            ends = {(one.layout, one.shape): one for one in ordered}
+            suspects |= {one.id: one for one in ends.values()}
+    return list(suspects.values())
+
+
+def _names(feed: Feed) -> set[str]:
+    declared = _declared(feed).items()
+    return {name for key, column in declared for name in (key, *column.aliases)}
 
 
 def _lost_names(old: Feed, new: Feed) -> bool:
     """Whether a file's columns could now land elsewhere."""
     after = _declared(new)
-    by_position = not (new.format.header and all(one.format.header for one in new.layouts))
+    formats = [new.format.under(one.format) for one in new.layouts] or [new.format]
+    by_position = not all(one.has_header for one in formats)
     if by_position and list(after)[: len(_declared(old))] != list(_declared(old)):
         return True
     return any(
@@ -166,7 +187,12 @@ def _at_least_as_loose(old: Column, new: Column) -> bool:
     return (
         (old.required or not new.required)
         and new.pattern in (None, old.pattern)
-        and new.formats[: len(old.formats)] == old.formats
+        and new.formats == old.formats  # a new one outranks the spellings that need none
+        and (new.min_length or 0) <= (old.min_length or 0)
+        and (
+            new.max_length is None
+            or (old.max_length is not None and old.max_length <= new.max_length)
+        )
         and (
             new.allowed is None
             or (old.allowed is not None and set(old.allowed) <= set(new.allowed))

@@ -58,7 +58,9 @@ def run(job: Job, request: Request) -> FeedResult:
         prompts |= {one.id: one for one in intake.arrivals}
         result = _advance(job, ledger, standing, "run", prompts, doubted, intake)
         waiting = [
-            one for one in ledger.state.deliveries("quarantined") if _in_scope(job, request, one)
+            one
+            for one in ledger.state.deliveries("quarantined")
+            if one.id in intake.landed or _in_scope(job, request, one)
         ]
         listed = {one.id: one for one in (*result.deliveries, *waiting)}
         result.deliveries = sorted(
@@ -142,14 +144,7 @@ def _to_the_end(job: Job, attempt: Callable[[Ledger, int], FeedResult]) -> FeedR
 
         table = Blob(job.store, job.table.folder)
         try:
-            publish(
-                job.name,
-                job.feed,
-                job.definition.folder,
-                table,
-                ledger.number,
-                ledger.state.deliveries,
-            )
+            publish(job.name, job.feed, job.definition.folder, table, ledger)
         except ForebayError as error:
             return _failed(result, error)
     return result

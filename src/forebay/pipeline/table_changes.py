@@ -10,6 +10,7 @@ from deltalake.exceptions import DeltaError
 
 from forebay.definition.feed import DELIVERY, LINE
 from forebay.definition.types import is_nested
+from forebay.kernel.columns import cell
 from forebay.kernel.dtypes import type_name
 from forebay.kernel.spelling import spell
 from forebay.lake.parquet import TableFiles
@@ -28,7 +29,7 @@ class Change(NamedTuple):
 
 
 class TableRows:
-    """Nested values come as JSON text."""
+    """Frames name their columns by `cell`, in the order of `columns`. Nested values are JSON."""
 
     def __init__(self, table: Table, snapshot: Snapshot) -> None:
         self.table = table
@@ -47,9 +48,9 @@ class TableRows:
     def all(self) -> Iterator[pl.DataFrame]:
         return self._read(self.snapshot.files)
 
-    def since(self, version: int | None) -> Change | None:
+    def since(self, version: int | None, content: str) -> Change | None:
         """None if that version can no longer be read."""
-        earlier = self._files_at(version)
+        earlier = self._files_at(version, content)
         if earlier is None:
             return None
         then, now = ({file.path for file in files} for files in (earlier, self.snapshot.files))
@@ -65,7 +66,7 @@ class TableRows:
         gone, come = _absent(old, new), _absent(new, old)
         return Change(map(_identities, self._chosen(removed, gone)), self._chosen(added, come))
 
-    def _files_at(self, version: int | None) -> list[TableFile] | None:
+    def _files_at(self, version: int | None, content: str) -> list[TableFile] | None:
         if version is None or version > self.snapshot.version:
             return None
         store = self.table.store
@@ -74,7 +75,7 @@ class TableRows:
                 store.url(self.table.folder), version=version, storage_options=store.options()
             )
             earlier = Snapshot(delta)
-            return None if earlier.features else earlier.files
+            return None if earlier.features or earlier.content != content else earlier.files
         except DeltaError:
             return None
 
@@ -92,16 +93,11 @@ class TableRows:
     def _read(self, files: Sequence[TableFile]) -> Iterator[pl.DataFrame]:
         for file in files:
             for frame in self._files.read(file, _BATCH_BYTES):
-                yield pl.DataFrame(
-                    [
-                        (spell(series) if series.dtype.is_nested() else series).alias(name)
-                        for name, series in zip(self.columns, frame, strict=True)
-                    ]
-                )
+                yield pl.DataFrame([spell(one) if one.dtype.is_nested() else one for one in frame])
 
 
 def _identities(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([frame[DELIVERY], frame[LINE]])
+    return pl.DataFrame({name: frame[cell(name)] for name in (DELIVERY, LINE)})
 
 
 def _absent(digests: pl.Series, among: pl.Series) -> pl.Series:

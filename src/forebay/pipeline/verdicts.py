@@ -67,13 +67,14 @@ class _Pass:
         self._was_loaded = {
             one.id for one in prompts if (old := self._state.get(one.id)) and old.status == "loaded"
         }
-        if afresh:
-            found = (self._evidence.finding(one) for one in prompts if one.id in self._was_loaded)
-            self._reserved = list(dict.fromkeys(one.shape for one in found if one))
-        self._state.put(
+        unjudged = [
             replace(one, status="quarantined") if afresh and one.status in STANDING else one
             for one in prompts
-        )
+        ]
+        self._state.put(unjudged)
+        if afresh:
+            found = (self._evidence.finding(one) for one in unjudged if one.id in self._was_loaded)
+            self._reserved = list(dict.fromkeys(one.shape for one in found if one))
         self.decided = {one.id: one for one in prompts}
         for one in prompts:
             self._call(one.date)

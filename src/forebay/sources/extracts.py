@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from threading import Semaphore
@@ -17,7 +17,7 @@ from forebay.errors import DefinitionError, UsageError
 from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.statements import value_names
 from forebay.sources.naming import escaped, param_folders
-from forebay.sources.offer import Fetched, Known, Offer, Request
+from forebay.sources.offer import Fetched, Known, Offer, Request, midnight
 
 _log = logging.getLogger("forebay")
 _NOTHING_NEW = Fetched("", "", 0)
@@ -48,19 +48,19 @@ def database_offers(
             "Remove one of them."
         )
     loaded = {one.date for one in versions if one.status == "loaded"}
+    dates = _requested_dates(request)
+    if extractor.feed.mode == "append":  # another time of one day would add its rows again
+        stamps = {midnight(one.date): one.date for one in versions}
+        dates = [date if date in loaded else stamps.get(midnight(date), date) for date in dates]
     return [
         extractor.offer(date) if request.refresh or date not in loaded else extractor.settled(date)
-        for date in _requested_dates(request)
+        for date in dates
     ]
 
 
-def _midnight(instant: datetime | None = None) -> datetime:
-    return datetime.combine(instant or datetime.now(UTC), time(), UTC)
-
-
 def _requested_dates(request: Request) -> list[datetime]:
-    last = request.last or _midnight()
-    first = request.first or _midnight(last)
+    last = request.last or midnight()
+    first = request.first or midnight(last)
     return [first + timedelta(days) for days in range((last - first).days + 1)]
 
 
@@ -95,7 +95,7 @@ class _Extractor:
         from forebay.sources.databases.connecting import connect
         from forebay.sources.databases.querying import extract, source_query
 
-        values = {**self.definition.params, "date": (date or _midnight()).date()}
+        values = {**self.definition.params, "date": (date or midnight()).date()}
         with self.turns, connect(self.source.database, self.definition.folder) as session:
             query = source_query(session, self.source, values)
             if self.source.cursor:
@@ -144,11 +144,14 @@ def _last_id(versions: Sequence[Delivery], *statuses: str) -> str:
 def _todays_rows(extractor: _Extractor) -> Offer:
     """The one extract of a source that cannot be asked for a date."""
     request, versions = extractor.request, extractor.versions
-    date = request.last or _midnight()
+    date = request.last or midnight()
     # An extract that was stamped with the time of its run stands for that day.
-    of_date = [one for one in versions if date in (one.date, _midnight(one.date))]
+    of_date = [one for one in versions if date in (one.date, midnight(one.date))]
     is_loaded = any(one.status == "loaded" for one in of_date)
+    newest = max((one.date for one in versions if one.status == "loaded"), default=date)
     if request.first is None and request.last is None:
+        if newest > datetime.now(UTC) and extractor.feed.mode != "append":
+            raise _out_of_order(extractor.name, date, newest)
         # A second extract on one day would append most rows a second time.
         repeats = is_loaded and extractor.feed.mode == "append" and not extractor.source.cursor
         if not repeats:
@@ -156,13 +159,16 @@ def _todays_rows(extractor: _Extractor) -> Offer:
         if not request.refresh:
             _log.warning("%s was extracted today. --refresh extracts it again.", extractor.name)
     date = max((one.date for one in of_date), default=date)
-    newest = max((one.date for one in versions if one.status == "loaded"), default=date)
     if newest > date and (request.refresh or not of_date):
-        raise UsageError(
-            f"{extractor.name} cannot be extracted for {date.date()}: its source has no :date, so "
-            f"it has only today's rows, and {newest.date()} is already loaded. "
-            "Ask for that date or a later one, or use :date in a query."
-        )
+        raise _out_of_order(extractor.name, date, newest)
     if not request.refresh and (is_loaded or newest > date):
         return extractor.settled(date)
     return extractor.offer(date)
+
+
+def _out_of_order(name: str, date: datetime, newest: datetime) -> UsageError:
+    return UsageError(
+        f"{name} cannot be extracted for {date.date()}: its source has no :date, so it has only "
+        f"today's rows, and {newest.date()} is already loaded. "
+        "Ask for that date or a later one, or use :date in a query."
+    )

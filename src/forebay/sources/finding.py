@@ -116,7 +116,9 @@ class _Search:
 
     def _try(self, source: FileSource | DatabaseSource) -> tuple[list[Offer], str]:
         if isinstance(source, DatabaseSource):
-            return self.extracts(source), "Falling back on a database."
+            offers = list(filter(self._novelty.is_wanted, self.extracts(source)))
+            outcome = "Falling back on a database." if offers else "No date needs the database."
+            return offers, outcome
         listing = self._open(source)
         # One look cannot see a file settle, and a marker belongs to the main source's sender.
         wait = Wait(min_size=self._wait.min_size, min_files=self._wait.min_files)

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import UTC, datetime, time
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from forebay.delivery import Delivery, Reason
+
+
+def midnight(instant: datetime | None = None) -> datetime:
+    """The start of that day, or of today."""
+    return datetime.combine(instant or datetime.now(UTC), time(), UTC)
 
 
 @dataclass(frozen=True)

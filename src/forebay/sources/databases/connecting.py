@@ -1,5 +1,6 @@
 """From a database URL to a session."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
@@ -10,7 +11,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from forebay.definition.database import vendor_of
-from forebay.definition.secrets import conceal
+from forebay.definition.secrets import SECRET_OPTION, conceal
 from forebay.errors import UsageError, needs_extra
 from forebay.sources.databases.session import Session
 
@@ -21,7 +22,6 @@ _EXTRAS = {
     "oracle": "oracle",
     "mssql": "mssql",
 }
-_SECRET_OPTIONS = ("password", "passwd", "pwd", "secret", "token", "odbc_connect")
 
 
 def parse_url(text: str) -> URL:
@@ -39,7 +39,7 @@ def parse_url(text: str) -> URL:
     if url.password:
         conceal(url.password)
     for key, values in url.normalized_query.items():
-        if any(word in key.lower() for word in _SECRET_OPTIONS):
+        if re.fullmatch(SECRET_OPTION, key.lower()):
             conceal(values[0])
     try:
         return url.set(drivername=vendor_of(text))

@@ -51,7 +51,7 @@ def extract_newer(
     mark, earlier = _starting_point(cursor, column)
     quoted = f"q.{session.quote(column)}"
     if mark is not None:
-        newer = f"{quoted} >= :{_MARK} OR {quoted} IS NULL"
+        newer = f"{session.at_least(quoted, f':{_MARK}', mark)} OR {quoted} IS NULL"
         sql = f"SELECT * FROM ({query.sql}\n) q WHERE {newer}"
         query = Query(sql, {**query.values, _MARK: mark})
     # Asked first, so that a row which arrives meanwhile is past the mark, not behind it.

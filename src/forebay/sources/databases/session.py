@@ -138,6 +138,10 @@ class Session(ABC):
         """The tables that only hold a share of another table's rows."""
         return set()
 
+    def at_least(self, column: str, placeholder: str, value: object) -> str:
+        """A condition that agrees with `greatest`."""
+        return f"{column} >= {placeholder}"
+
     def greatest(self, column: str, rows: Query) -> object:
         """A column's greatest value, in a form that the database reads back as no greater."""
         return self.one_value(f"max({column})", rows)

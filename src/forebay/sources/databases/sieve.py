@@ -7,16 +7,18 @@ from typing import TypeAlias
 import polars as pl
 import pyarrow.parquet as pq
 
+from forebay.definition.types import widest
+from forebay.kernel.dtypes import polars_type, type_name
 from forebay.sources.databases.parquet import row_digests
 
-_Compared: TypeAlias = tuple[tuple[str, bool], ...]
-"""Column names, each with whether it is compared as text."""
+_Compared: TypeAlias = tuple[tuple[str, pl.DataType], ...]
+"""Column names, each with the type in which it is compared."""
 
 
 class Sieve:
     def __init__(self, offered: Path, cursor: str, key: Sequence[str]) -> None:
         self._offered, self._cursor = offered, cursor
-        self._key: _Compared = tuple((name, True) for name in key)
+        self._key: _Compared = tuple((name, pl.String()) for name in key)
         self.empty = _empty(offered)
         self._unseen = pl.repeat(True, pq.read_metadata(offered).num_rows, eager=True)
         self._digests: dict[_Compared, pl.Series] = {}
@@ -27,7 +29,7 @@ class Sieve:
     def strike_off(self, earlier: Path) -> bool:
         """Whether any offered row was in that extract. Give the newest extract first."""
         before = _empty(earlier).schema
-        compared = _comparable(before, self.empty.schema)
+        compared = _comparable(before, self.empty.schema, bool(self._key))
         if not (compared and self._unseen.any()):
             return False
         if compared not in self._digests:
@@ -85,24 +87,36 @@ def _groups(extract: Path, columns: list[str] | None = None) -> Iterator[pl.Data
             yield pl.DataFrame(file.read_row_group(group, columns))
 
 
-def _comparable(before: pl.Schema, now: pl.Schema) -> _Compared:
-    """The columns in which an unchanged row is sure to be equal."""
+def _comparable(before: pl.Schema, now: pl.Schema, keyed: bool) -> _Compared:
+    """Without a key, only the columns in which an unchanged row is sure to be equal.
 
-    def spelled_alike(dtype: pl.DataType) -> bool:
-        return dtype.is_integer() or dtype in (pl.String, pl.Date, pl.Null)
-
+    With one, a row that is taken twice does no harm, so a new or retyped column counts too.
+    """
+    common = {name: _common(before[name], now[name]) for name in now if name in before}
     return tuple(
-        (name, before[name] != dtype)
-        for name, dtype in now.items()
-        if name in before
-        and (before[name] == dtype or (spelled_alike(dtype) and spelled_alike(before[name])))
+        (name, common.get(name) or pl.String()) for name in now if keyed or common.get(name)
     )
 
 
+def _common(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
+    if one == other:
+        return one
+    if all(dtype.is_integer() or dtype in (pl.String, pl.Date, pl.Null) for dtype in (one, other)):
+        return pl.String()
+    if not (one.is_numeric() and other.is_numeric()):
+        return None
+    if one.is_integer() and other.is_float():
+        return other
+    wide = widest(type_name(one), type_name(other))
+    return polars_type(wide) if wide else None
+
+
 def _digests(frame: pl.DataFrame, compared: _Compared) -> pl.Series:
+    cells, nothing = frame.to_dict(), pl.Series([None]).new_from_index(0, frame.height)
     columns = [
-        frame[name].cast(pl.String) if as_text and frame[name].dtype != pl.Binary else frame[name]
-        for name, as_text in compared
+        (one if one.dtype == pl.Binary else one.cast(dtype)).alias(str(place))
+        for place, (name, dtype) in enumerate(compared)
+        for one in [cells.get(name, nothing).alias("")]
     ]
     return row_digests(pl.DataFrame(columns))
 

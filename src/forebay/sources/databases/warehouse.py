@@ -28,6 +28,8 @@ class Marker(NamedTuple):
     """None while the table's rows are not known to be any version's."""
     columns: dict[str, str]
     rows: int
+    content: str = ""
+    """Tells that version from another of its number, as after a restore from a backup."""
 
 
 class Warehouse(ABC):

@@ -12,7 +12,7 @@ from forebay.definition.feed import Feed
 from forebay.definition.pattern import Pattern
 from forebay.delivery import Delivery, spell_instant
 from forebay.sources.files.listing import File
-from forebay.sources.offer import Known, Request
+from forebay.sources.offer import Known, Offer, Request, midnight
 
 
 @dataclass
@@ -94,6 +94,11 @@ class Novelty:
         if file.date:
             return not self._is_loaded(file.date)
         return not file.problem and (self.feed.whole or not self.known.versions(file.name))
+
+    def is_wanted(self, extract: Offer) -> bool:
+        """Whether a fallback's extract is for a date that nothing else has filled."""
+        loaded = (one for one in self._on(extract.date or midnight()) if one.status == "loaded")
+        return all(one.name == extract.name for one in loaded)
 
     def slots(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
         """For each new file that a fallback's file stood in for, the slot that it corrects."""

@@ -95,7 +95,7 @@ class VendorWarehouse(SwappingWarehouse):
     ) -> None:
         self.drop()
         self.create(columns)
-        self._copy(frames)
+        self._copy(frames, columns)
         self.index(index)
 
     def insert(self, frames: Iterable["pl.DataFrame"], columns: Sequence[str]) -> None:
@@ -104,16 +104,16 @@ class VendorWarehouse(SwappingWarehouse):
         with closing(self.session.connect()) as other:
             other.autocommit = True
             other.cursor().execute(f"TRUNCATE TABLE {aside.table}")
-        aside._copy(frames)
+        aside._copy(frames, columns)
         self.session.run(f"INSERT INTO {self.table} ({listed}) SELECT {listed} FROM {aside.table}")
 
-    def _copy(self, frames: Iterable["pl.DataFrame"]) -> None:
+    def _copy(self, frames: Iterable["pl.DataFrame"], columns: Iterable[str]) -> None:
         import polars as pl
 
         from forebay.sources.databases.finite import require_finite
 
         for frame in frames:
-            require_finite(frame, "SQL Server")
+            require_finite(frame, columns, "SQL Server")
             plain = frame.cast({pl.Int8: pl.Int16, pl.Datetime("us", "UTC"): pl.Datetime("us")})
             try:
                 self.session.connection.cursor().bulkcopy_arrow(

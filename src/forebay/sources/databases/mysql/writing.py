@@ -78,7 +78,7 @@ class VendorWarehouse(SwappingWarehouse):
 
         may_load = self.session.run("SELECT @@local_infile") == [(1,)]
         for frame in frames:
-            require_finite(frame, "MySQL")
+            require_finite(frame, columns, "MySQL")
             plain = pl.DataFrame([_plain(series) for series in frame])
             (self._load if may_load else self._send)(plain, columns)
 

@@ -68,20 +68,20 @@ class VendorWarehouse(Warehouse):
         with self.session.connection.cursor().copy(sql) as copy:
             for frame in frames:
                 text = io.BytesIO()
-                pl.DataFrame([_copied(series) for series in frame]).write_csv(
+                pl.DataFrame(list(map(_copied, frame, columns))).write_csv(
                     text, include_header=False, datetime_format="%Y-%m-%d %H:%M:%S%.6f+00"
                 )
                 copy.write(text.getvalue())
 
 
-def _copied(series: "pl.Series") -> "pl.Series":
+def _copied(series: "pl.Series", name: str) -> "pl.Series":
     import polars as pl
 
     if series.dtype == pl.Binary:
         return ("\\x" + series.bin.encode("hex")).rename(series.name)
     if series.dtype == pl.String and series.str.contains("\0", literal=True).any():
         raise UsageError(
-            f"The column '{series.name}' has text with a NUL character, which PostgreSQL cannot "
+            f"The column '{name}' has text with a NUL character, which PostgreSQL cannot "
             "hold. Correct or retract that delivery, or declare the column as binary."
         )
     return series

@@ -1,5 +1,6 @@
 """A connection to a SQLite file."""
 
+import re
 import sqlite3
 from datetime import date
 from pathlib import Path
@@ -9,6 +10,7 @@ from forebay.errors import UsageError
 from forebay.sources.databases.session import Query, Session
 
 _PASSING = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "PROTOCOL", "INTERRUPT")
+_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-"
 _READ_WAIT_SECONDS, _WRITE_WAIT_SECONDS = 60, 3600
 
 
@@ -49,14 +51,26 @@ class VendorSession(Session):
         said, undecodable, _ = str(error).partition(" with text '")
         return f"{said}; select it as CAST(... AS BLOB)" if undecodable else said
 
+    def at_least(self, column: str, placeholder: str, value: object) -> str:
+        if not (isinstance(value, str) and re.match(_DAY, value)):
+            return super().at_least(column, placeholder, value)
+        on_the_day = f"{column} >= substr({placeholder}, 1, 10)"  # lets an index help
+        return f"({on_the_day} AND {_spaced(column)} >= {_spaced(placeholder)})"
+
     def greatest(self, column: str, rows: Query) -> object:
         # Stray text sorts after every number, and words after every date: no new row would pass it.
         choices = [
-            f"max(CASE WHEN {test} THEN {column} END)"
-            for test in (
-                f"typeof({column}) IN ('integer', 'real')",
-                f"{column} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-*'",
-                "1",
+            f"max(CASE WHEN {test} THEN {value} END)"
+            for test, value in (
+                (f"typeof({column}) IN ('integer', 'real')", column),
+                (f"{column} GLOB '{_DAY}*'", _spaced(column)),
+                ("1", column),
             )
         ]
         return self.one_value(f"coalesce({', '.join(choices)})", rows)
+
+
+def _spaced(time: str) -> str:
+    """Times are text here, and those of one column may have a T or a space after the day."""
+    spaced = f"substr({time}, 1, 10) || ' ' || substr({time}, 12)"
+    return f"CASE substr({time}, 11, 1) WHEN 'T' THEN {spaced} ELSE {time} END"
