@@ -139,7 +139,7 @@ def random_edit(dice, feed):
         case 3:
             columns["v"]["max"] = dice.choice([1, 5, 9])
         case 4:
-            columns["s"] = dice.choice([{}, {"max_length": 1}, {"aliases": ["y"]}])
+            columns["s"] = dice.choice([{}, {"max_length": 1}, {"aliases": ["z"]}])
         case 5:
             feed["drift"] = dice.choice(["add", "ignore", "reject"])
         case 6:
