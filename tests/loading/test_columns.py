@@ -263,3 +263,10 @@ def test_unusual_parquet_values_load_exactly_or_are_bad_rows(site):
     assert site.define(source=PARQUET, max_rejects=1).run().exit_code == 0
     assert site.rows("at", "times") == [(datetime(1970, 1, 1, tzinfo=UTC), ["01:02:03.004"])]
     assert site.project.rejects("t").select("line", "column").rows() == [(2, "day")]
+
+
+def test_a_huge_row_group_keeps_its_values_and_record_numbers(site):
+    frame = pl.DataFrame({"id": range(1, 3001)}).with_columns(v=pl.concat_list(pl.col("id")))
+    site.define(source=PARQUET).deliver("2026-01-01.parquet", frame)
+    assert site.run(memory=200_000).exit_code == 0
+    assert site.rows("id", "v", "_line") == [(n, [n], n) for n in range(1, 3001)]

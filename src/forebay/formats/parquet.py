@@ -1,8 +1,9 @@
 """Parquet, in the types that it states."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,11 +18,13 @@ from forebay.delivery import Refusal
 from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack, tidy_text
 from forebay.formats.document import Bytes, Document, Opening, Rows, Split, least_weight
 from forebay.formats.heading import name_stated_columns
-from forebay.formats.row_groups import open_parquet, read_rows
+from forebay.formats.row_groups import open_parquet, read_rows, regroup
 from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import has_finer_digits, storable, type_name
 from forebay.kernel.instants import TOO_FINE, check_years
 from forebay.kernel.spelling import spell
+
+_MOST_SLICES = 32
 
 
 class _Span(NamedTuple):
@@ -92,6 +95,14 @@ def open_file(opening: Opening) -> Document:
         top_int96 = tuple(name for name in int96 if name in schema.names)
         reader = ParquetReader(opening.format, plain, top_int96)
         splits = list(_cut(groups, reader, opening))
+        # Each slice reads all of its group's bytes, so a huge group would take quadratic time.
+        slices = Counter(one.span.group for one in splits)
+        huge = [
+            groups[at].num_rows // count for at, count in slices.items() if count > _MOST_SLICES
+        ]
+        if huge and not int96:
+            regroup(opening.path, path := opening.scratch_file(), min(huge))
+            return open_file(replace(opening, path=path))
     return opening.document(opening.path, names, splits, types=types, headed=True)
 
 

@@ -1,6 +1,7 @@
 """Reads part of a Parquet row group with pyarrow, wherever the file lies."""
 
 import io
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -34,6 +35,18 @@ def read_rows(
         if (start := start + len(batch)) >= stop:
             break
     return pa.Table.from_batches(batches)
+
+
+def regroup(path: Path, target: Path, rows: int) -> None:
+    """Copies a file into groups of so many rows, in one pass and in little memory."""
+    reading = {"pre_buffer": False, "buffer_size": 2**16, "page_checksum_verification": True}
+    writing = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with (
+        pq.ParquetFile(path, **reading) as file,
+        pq.ParquetWriter(target, file.schema_arrow, **writing) as writer,
+    ):
+        for batch in file.iter_batches(rows):
+            writer.write_batch(batch)
 
 
 class _Remote(io.RawIOBase):
