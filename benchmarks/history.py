@@ -131,19 +131,22 @@ def _against_merge(
     merge_by_hand.merge_file(theirs, one, mode)
     deliver(folder, 2, update)
 
-    def measure(table: Path | str, work: Callable[[], Outcome]) -> Outcome:
-        outcome = from_same_start(folder, work, runs)
+    def once(table: Path | str, work: Callable[[], Outcome]) -> Outcome:
+        outcome = from_same_start(folder, work, 1)
         check(mode, DeltaTable(table).count(), len(first) + len(update) * (mode == "history"))
         shutil.rmtree(folder / "lake")
         (folder.parent / "start").rename(folder / "lake")
         return outcome
 
-    command = measure(ours, lambda: forebay(folder, "run"))
-    script = measure(
-        theirs, lambda: timed([sys.executable, merge_by_hand.__file__, theirs, two, mode], folder)
-    )
-    api = measure(ours, lambda: in_process(Project.load(folder).run))
-    call = measure(theirs, lambda: in_process(lambda: merge_by_hand.merge_file(theirs, two, mode)))
+    merging = [theirs, two, mode]
+    contenders = [
+        (ours, lambda: forebay(folder, "run")),
+        (theirs, lambda: timed([sys.executable, merge_by_hand.__file__, *merging], folder)),
+        (ours, lambda: in_process(Project.load(folder).run)),
+        (theirs, lambda: in_process(lambda: merge_by_hand.merge_file(*merging))),
+    ]
+    turns = [[once(*contender) for contender in contenders] for _ in range(runs)]
+    command, script, api, call = (median(list(its)) for its in zip(*turns, strict=True))
     show_outcome(f"1% changes, {mode}: command", command)
     show_outcome(f"1% changes, {mode}: MERGE as a script", script, command)
     show_outcome(f"1% changes, {mode}: API", api)

@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import TypeAlias
@@ -12,24 +12,25 @@ import polars as pl
 
 from forebay.delivery import Delivery
 from forebay.engines.engine import Output, Stage
-from forebay.engines.routing import route
 from forebay.kernel.familiar import Familiar
-from forebay.kernel.fingerprint import low_half
-from forebay.kernel.sightings import conflict_rejects, settle, tally
 from forebay.lake.state import State
-from forebay.lake.zones import Zones
 from forebay.pipeline.carrying import difference
+from forebay.pipeline.counting import (
+    ListConflicts,
+    Numbers,
+    count_lacking,
+    count_repeats,
+    find_conflicts,
+)
 from forebay.pipeline.days import Day, by_name, day_in
 from forebay.pipeline.findings import Finding, Shortfall, Tally
-from forebay.pipeline.pieces import Piece
-from forebay.pipeline.reader import Reader, Selection
-from forebay.pipeline.scanning import CONFLICTS, list_rejects
+from forebay.pipeline.reader import Reader
+from forebay.pipeline.scanning import CONFLICTS
 from forebay.pipeline.versions import StoredVersions
 
 Ids: TypeAlias = tuple[str, ...]
 Pair: TypeAlias = tuple[Sequence[Delivery], Sequence[Delivery]]
 """The parts of an earlier date, and of a snapshot that may lack its keys."""
-Numbers: TypeAlias = list[tuple[int, ...]]
 
 
 def _ids(deliveries: Sequence[Delivery]) -> Ids:
@@ -140,8 +141,8 @@ class Inquiry:
             [number for number, piece in enumerate(reader.pieces) for _ in piece.parts],
             dtype=pl.UInt32,
         )
-        found = self._in_buckets("finding conflicts", partial(_conflicts, questions, places))
-        tasks = [_ListConflicts(piece, job.zones) for piece in reader.pieces]
+        found = self._in_buckets("finding conflicts", partial(find_conflicts, questions, places))
+        tasks = [ListConflicts(piece, job.zones) for piece in reader.pieces]
         for names in job.engine.run("listing conflicts", tasks, [found]).values:
             for delivery, name in names.items():
                 listed[delivery] = replace(
@@ -212,7 +213,7 @@ class Inquiry:
         repeats: Counter[int] = Counter()
         conflicts: Counter[int] = Counter()
         for rows in self._in_buckets(
-            "checking keys", partial(_tallies, self._reader.select(everyone))
+            "checking keys", partial(count_repeats, self._reader.select(everyone))
         ).values:
             for rank, repeated, conflicting in rows:
                 repeats[rank] += repeated
@@ -252,7 +253,7 @@ class Inquiry:
         ]
         answers = self._in_buckets(
             "counting deletes",
-            partial(_shortfalls, self._reader.select(everyone.values()), questions),
+            partial(count_lacking, self._reader.select(everyone.values()), questions),
         ).values
         for number, (before, parts) in enumerate(pairs):
             lacking, total = (sum(bucket[number][place] for bucket in answers) for place in (0, 1))
@@ -271,66 +272,3 @@ def _as_recorded(delivery: Delivery) -> Finding:
         rejects=tuple(name for name in delivery.rejects if not name.startswith(CONFLICTS)),
         accepted=True,
     )
-
-
-def _tallies(selection: Selection, sightings: pl.DataFrame | None, _: object) -> Output[Numbers]:
-    return Output(tally(settle(selection.pick(sightings))).rows())
-
-
-def _shortfalls(
-    selection: Selection,
-    questions: list[tuple[list[int], list[int]]],
-    sightings: pl.DataFrame | None,
-    versions: pl.DataFrame | None,
-) -> Output[Numbers]:
-    """Each question has the ranks of two dates' deliveries. No earlier ranks: ask the table."""
-    rows = selection.pick(sightings).select(
-        "key", "rank", stands=~pl.col("bad") & ~pl.col("deletes")
-    )
-    single = selection.parts["rank"].drop_nulls().unique()
-    by_rank = {single[0]: rows} if len(single) == 1 else route(rows, pl.col("rank"))
-
-    def of(ranks: list[int]) -> pl.DataFrame:
-        return pl.concat([rows.clear(), *(by_rank[rank] for rank in ranks if rank in by_rank)])
-
-    answers: Numbers = []
-    for before, parts in questions:
-        if before or versions is None:
-            keys = low_half(of(before).filter("stands")["key"]).unique()
-        else:
-            keys = low_half(versions["key"]).filter(versions["end"].is_null())
-        present = low_half(of(parts)["key"]).to_frame().lazy()
-        lacking = keys.to_frame().lazy().join(present, on="key", how="anti").collect()
-        answers.append((lacking.height, len(keys)))
-    return Output(answers)
-
-
-def _conflicts(
-    questions: list[tuple[Selection, Selection]],
-    places: pl.Series,
-    sightings: pl.DataFrame | None,
-    _: object,
-) -> Output[Numbers]:
-    found = pl.concat(
-        wanted.pick(settle(together.pick(sightings)).filter("conflicts")).select(
-            "part", "key", "at"
-        )
-        for together, wanted in questions
-    )
-    return Output([], route(found, places.gather(found["part"])))
-
-
-@dataclass(frozen=True)
-class _ListConflicts:
-    piece: Piece
-    zones: Zones
-
-    def __call__(self, wanted: pl.DataFrame | None) -> Output[dict[str, str]]:
-        if wanted is None:
-            return Output({})
-        frame = self.piece.conform(self.piece.cells()[0].frame).frame
-        return Output(
-            list_rejects(
-                self.zones, self.piece, conflict_rejects(frame, wanted, self.piece.feed), CONFLICTS
-            )
-        )

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from forebay.definition.contract import Column, name_key
+from forebay.definition.contract import name_key
 from forebay.definition.feed import Feed
 from forebay.definition.secrets import scrub
 from forebay.definition.types import stored_type
@@ -13,6 +13,7 @@ from forebay.errors import RebuildNeeded
 from forebay.lake.state import State
 from forebay.pipeline.days import day_in
 from forebay.pipeline.job import Job
+from forebay.pipeline.suspects import declared_columns, suspects_among
 
 DEFINITION_FACT = "definition"
 _UNRECORDED = {"source", "contract", "wait", "fallback", "publish"}
@@ -29,7 +30,6 @@ _STRUCTURE = (
     "end_of_time",
 )
 _SETTING_NAMES = {"full_snapshots": "snapshot", "own_columns": "history_columns"}
-_RULES = ("required", "min", "max", "pattern", "allowed", "min_length", "max_length")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def review(job: Job, state: State) -> Redefinition:
         _stop(job, f"`{_SETTING_NAMES.get(name, name)}` has changed")
     _review_columns(job, state, old)
     completed = _review_parts(job, state, old) if new.whole and new.parts != old.parts else []
-    if not (suspects := _suspects(old, new, loaded)):
+    if not (suspects := suspects_among(old, new, loaded)):
         return Redefinition(True, completed)
     from forebay.pipeline.rereading import differences
 
@@ -94,12 +94,8 @@ def _stop(job: Job, what: str) -> NoReturn:
     )
 
 
-def _declared(feed: Feed) -> dict[str, Column]:
-    return {name_key(name): column for name, column in (feed.columns or {}).items()}
-
-
 def _review_columns(job: Job, state: State, old: Feed) -> None:
-    new, declared = job.feed, _declared(job.feed)
+    new, declared = job.feed, declared_columns(job.feed)
     aliases = {
         name_key(alias): name
         for name, column in (new.columns or {}).items()
@@ -124,7 +120,7 @@ def _review_columns(job: Job, state: State, old: Feed) -> None:
                     f"'{name}' is loaded as a column of its own, and is now an alias of "
                     f"'{aliases[name_key(name)]}'",
                 )
-            if not column and name_key(name) in _declared(old) and new.drift_rule != "add":
+            if not column and name_key(name) in declared_columns(old) and new.drift_rule != "add":
                 _stop(job, f"'{name}' is no longer declared")
         filled = {name_key(name) for name, _ in shape}
         for name, column in (new.columns or {}).items():
@@ -143,73 +139,6 @@ def _review_parts(job: Job, state: State, old: Feed) -> list[Delivery]:
             _stop(job, f"`parts` has changed, and {date.date()} was loaded with {files}")
         completed += now.loaded if now.whole > was.whole else ()
     return completed
-
-
-def _suspects(old: Feed, new: Feed, loaded: list[Delivery]) -> list[Delivery]:
-    """The deliveries that must be read under both definitions."""
-    before, after = _declared(old), _declared(new)
-    filled = {name_key(name) for shape in {one.shape for one in loaded} for name, _ in shape or ()}
-    pairs = [(before.get(key, Column()), after.get(key, Column())) for key in filled]
-    stricter = not all(_at_least_as_loose(*pair) for pair in pairs)
-    if stricter or (old.format, old.layouts) != (new.format, new.layouts) or _lost_names(old, new):
-        return loaded
-    suspects: dict[str, Delivery] = {}
-    if any(getattr(was, rule) != getattr(now, rule) for was, now in pairs for rule in _RULES):
-        suspects |= {one.id: one for one in loaded if one.rows_rejected}
-    if _names(old) != _names(new):
-        # Names help to find a header or a sheet, and name the columns of JSON and of bare rows.
-        for ordered in (loaded, loaded[::-1]):
-            ends = {(one.layout, one.shape): one for one in ordered}
-            suspects |= {one.id: one for one in ends.values()}
-    return list(suspects.values())
-
-
-def _names(feed: Feed) -> set[str]:
-    declared = _declared(feed).items()
-    return {name for key, column in declared for name in (key, *column.aliases)}
-
-
-def _lost_names(old: Feed, new: Feed) -> bool:
-    """Whether a file's columns could now land elsewhere."""
-    after = _declared(new)
-    formats = [new.format.under(one.format) for one in new.layouts] or [new.format]
-    by_position = not all(one.has_header for one in formats)
-    if by_position and list(after)[: len(_declared(old))] != list(_declared(old)):
-        return True
-    return any(
-        key not in after or not set(column.aliases) <= set(after[key].aliases)
-        for key, column in _declared(old).items()
-    )
-
-
-def _at_least_as_loose(old: Column, new: Column) -> bool:
-    """False where it takes the rows to tell."""
-    return (
-        (old.required or not new.required)
-        and new.pattern in (None, old.pattern)
-        and new.formats == old.formats  # a new one outranks the spellings that need none
-        and (new.min_length or 0) <= (old.min_length or 0)
-        and (
-            new.max_length is None
-            or (old.max_length is not None and old.max_length <= new.max_length)
-        )
-        and (
-            new.allowed is None
-            or (old.allowed is not None and set(old.allowed) <= set(new.allowed))
-        )
-        and _bound_is_looser(old.min, new.min, new, lower=True)
-        and _bound_is_looser(old.max, new.max, new, lower=False)
-    )
-
-
-def _bound_is_looser(old: str | None, new: str | None, column: Column, lower: bool) -> bool:
-    if new is None or old is None or new == old:
-        return new in (None, old)
-    from forebay.definition.format import Format
-    from forebay.kernel.rules import read_stated
-
-    was, now = read_stated((old, new), column.type or "string", Format(), column.formats).values
-    return None not in (was, now) and bool(now <= was if lower else now >= was)
 
 
 def _scrubbed(value: Any) -> Any:
