@@ -2,6 +2,7 @@ import bz2
 import csv
 import gzip
 import io
+import lzma
 import os
 import random
 import zipfile
@@ -169,3 +170,39 @@ def test_fixed_width_counts_characters_and_sets_cut_lines_aside(site, load):
 def test_fixed_width_lines_may_have_lost_their_last_spaces(site, load):
     load("a.txt", "1 Ada\n2\n", format={"widths": [2, 8], "header": False})
     assert site.rows("Prop_0", "Prop_1") == [("1", "Ada"), ("2", None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "feed"),
+    [
+        ("id,name\n1,a\n2,b\n" + CLEAN, {"columns": CONTRACT}),
+        ("id,name\nx,a\n" + CLEAN, {"columns": CONTRACT}),
+        ("1,Ada,Leeds\n2,Bo,York\nid,name,city\n", {"columns": CONTRACT}),
+        ("id,name\n1,a\n2,b\n" + CLEAN + "3,Cy,Hull\n" * 9, {}),
+        ("# name,city\nAda,Leeds\nBo,York\n", {}),
+    ],
+)
+def test_rows_of_a_table_are_not_dropped_as_titles(refusal, text, feed):
+    assert "set `skip_rows" in refusal("a.csv", text, **feed)
+
+
+@pytest.mark.parametrize(
+    "titles",
+    ["Account,123\nFrom,2026-01-01\nTo,2026-01-31\n", "Staff,May,2026\n", "# by x, y, z\n"],
+)
+def test_labelled_values_above_the_header_are_titles(load, titles):
+    assert load("a.csv", titles + CLEAN, columns=CONTRACT)["rows_loaded"] == 2
+
+
+@pytest.mark.parametrize(("packing", "padding"), [(bz2, b""), (lzma, b"\0" * 4)])
+def test_every_stream_of_a_packed_file_counts(load, refusal, packing, padding):
+    first, second = packing.compress(CLEAN.encode()), packing.compress(b"3,Cy,Hull\n" * 200_000)
+    assert load("a.csv", first + padding + second)["rows_loaded"] == 200_002
+    damaged = second[:30] + bytes([second[30] ^ 255]) + second[31:]
+    assert "damaged" in refusal("b.csv", first + damaged)
+    assert "cut short" in refusal("c.csv", first + second[:-5])
+
+
+def test_a_bare_record_type_does_not_choose_the_separator(load):
+    delivery = load("a.txt", "H|x\nD|1\nD|2\nD\n", format={"record_type": "D"}, max_rejects=1)
+    assert (delivery["rows_loaded"], delivery["rows_rejected"]) == (2, 1)

@@ -110,6 +110,21 @@ def test_mended_rows_load_even_if_the_counts_stay_the_same(site):
     assert site.rows("id", "v") == [(2, 50)]
 
 
+def test_mended_rows_that_would_unload_their_delivery_stop_the_run(site):
+    day(site.define(**BASE, **HISTORY), 1, "id,v,s\n1,1,\n1,50,\n2,2,\n")
+    assert site.define(**{**BASE, **HISTORY, **with_column(v="integer")}).run().exit_code == 2
+    assert site.rows("id") == [(1,), (2,)]
+
+
+def test_the_day_after_a_mended_one_is_judged_again(site):
+    feed = {**BASE, **HISTORY, "max_rejects": 3}
+    day(site.define(**feed), 1, "id,v,s\n1,1,\n2,50,\n3,50,\n4,50,\n")
+    day(site, 2, "id,v,s\n1,1,\n")
+    site.define(**{**feed, **with_column(v="integer")}).run()
+    assert [status for _, status in site.statuses()] == ["loaded", "quarantined"]
+    assert site.project.verify().exit_code == 0
+
+
 def test_mending_rows_takes_none_away(site):
     feed = {**BASE, "drift": "ignore", "max_rejects": 2}
     day(site.define(**feed), 1, "id,v,s,n\n1,1,,x\n2,50,,x\n?,1,,x\n")

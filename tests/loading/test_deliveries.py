@@ -337,3 +337,32 @@ def test_another_parameters_delivery_does_not_stand_in_for_a_missing_one(site):
     for region, code in (("eu", 0), ("us", 3)):
         project = forebay.Project.load(site.folder, params={"region": region})
         assert project.run(date="2026-01-01").exit_code == code
+
+
+def test_the_latest_part_may_repeat_an_earlier_one(site):
+    site.define(source=DATED, mode="replace", parts="latest")
+    for version, key in enumerate((1, 2, 1)):
+        site.deliver(f"2026-01-01v{version}.csv", ids(key))
+        site.run()
+        assert site.rows("id") == [(str(key),)]
+    assert stays_after_a_rebuild(site)
+
+
+def test_a_released_surplus_file_takes_no_other_files_place(site):
+    site.define(source=DATED, mode="replace").deliver("2026-01-01b.csv", ids(1))
+    site.run()
+    site.deliver("2026-01-01a.csv", ids(2))
+    site.deliver("2026-01-01b.csv", ids(3))
+    site.run()
+    site.project.release("t", "2026-01-01a.csv")
+    assert site.rows("id") == [("2",), ("3",)]
+    assert stays_after_a_rebuild(site)
+
+
+def test_purged_bytes_stay_out_under_another_name(site):
+    source = site.define(source="inbox/*.csv").deliver("a.csv", ids("secret"))
+    site.run()
+    site.project.purge("t", "a.csv")
+    source.rename(source.with_name("b.csv"))
+    assert "purged" in site.run().feeds[0].notes[0]
+    assert site.statuses() == [("a.csv", "purged")]

@@ -1,6 +1,7 @@
 """`wait`, `fallback` and the failure hook."""
 
 import json
+import os
 import sys
 import threading
 import time
@@ -170,6 +171,47 @@ def test_a_stale_snapshot_does_not_follow_the_fallbacks(site, spare):
     assert outcome(site, date=DAY) == (0, None)
     assert outcome(site)[0] == 3
     assert site.rows("n") == [("new",)]
+
+
+def test_an_older_snapshot_at_the_fallback_is_passed_over(site):
+    site.define(source="inbox/c.csv", mode="replace", fallback=["inbox/spare/c.csv"])
+    os.utime(site.deliver("spare/c.csv", "n\nold\n"), (0, 0))
+    site.deliver("c.csv", "n\nnew\n")
+    assert outcome(site) == outcome(site) == (0, None)
+    assert site.rows("n") == [("new",)]
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+@pytest.mark.parametrize("refused", [f"c_{DAY}.csv", f"spare/b_{DAY}.csv"])
+def test_a_refused_file_does_not_part_the_main_source_from_its_fallback(site, mode, refused):
+    feed = {"mode": mode, "columns": {"n": "integer"}, "fallback": ["inbox/spare/b_{date}.csv"]}
+    site.define(source="inbox/c_{date}.csv", **feed).deliver(f"spare/b_{DAY}.csv", "n\n1\n")
+    site.deliver(refused, "n\nx\n")
+    site.run(), site.run()
+    site.deliver(f"c_{DAY}.csv", "n\n2\n")
+    assert outcome(site) == (0, None)
+    assert site.rows("n") == [(2,)]
+
+
+def test_an_undated_file_corrects_the_fallbacks_of_its_name(site):
+    site.define(source="inbox/*.csv", fallback=["inbox/spare/*.txt"])
+    for name, value in (("spare/a.txt", 1), ("a.csv", 2)):
+        site.deliver(name, f"n\n{value}\n")
+        site.run()
+    assert site.rows("n") == [("2",)]
+
+
+def test_a_database_adds_nothing_to_a_day_with_an_undated_file(site, sqlite):
+    sqlite.sql("create table o (n text)", "insert into o values ('1')")
+    site.define(source="inbox/*.csv", fallback=[{"database": sqlite.url, "table": "o"}])
+    site.deliver("a.csv", "n\n2\n")
+    assert outcome(site) == outcome(site) == (0, None)
+    assert site.rows("n") == [("2",)]
+
+
+def test_a_rescan_does_not_wait(site):
+    site.define(source="inbox/*.csv", wait=ONCE).deliver("a.csv", "n\n1\n")
+    assert outcome(site) == outcome(site, rescan=True) == (0, None)
 
 
 def test_without_a_wait_the_fallback_is_tried_at_once(site):

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     NonNegativeInt,
     PositiveInt,
     field_validator,
@@ -33,6 +34,7 @@ def _as_text(value: object) -> object:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Regex = Annotated[Text, AfterValidator(_compiles)]
+Extent = Annotated[int, Field(gt=0, lt=2**31)]
 
 
 class FixedField(Model):
@@ -40,9 +42,9 @@ class FixedField(Model):
 
     name: Text
     """The column's name."""
-    start: PositiveInt
+    start: Extent
     """The position of its first character, from 1."""
-    length: PositiveInt
+    length: Extent
     """How many characters it takes."""
 
 
@@ -101,7 +103,7 @@ class Format(Model):
     """The zone of timestamps that state none, such as Europe/London."""
     truncate: bool = False
     """Whether to cut timestamps to microseconds instead of refusing finer digits."""
-    widths: tuple[PositiveInt, ...] = ()
+    widths: tuple[Extent, ...] = ()
     """The width of each column of a fixed-width file, in characters."""
     fields: tuple[FixedField, ...] = ()
     """In place of `widths`: the columns of a fixed-width file that has no header."""

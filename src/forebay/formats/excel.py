@@ -12,6 +12,7 @@ from forebay.formats.document import BROKEN, Document, Opening
 from forebay.formats.heading import (
     SAMPLE_ROWS,
     TOTALS_ROW,
+    check_titles,
     find_header,
     is_filled,
     is_totals_row,
@@ -51,6 +52,7 @@ def open_file(opening: Opening) -> Document:
     if format.has_header:
         below = find_header(sample, opening) + 1
         start += below
+        check_titles(sample, below - 1, start, opening)
         heading = name_columns(sample[below - 1], sample[below:], start, opening)
     else:
         heading = number_columns(sample, opening)

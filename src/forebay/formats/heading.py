@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from forebay.definition.contract import name_key
 from forebay.delivery import Refusal
@@ -65,8 +66,43 @@ def find_header(rows: Sample, opening: Opening) -> int:
     filled = [index for index, row in enumerate(rows) if is_filled(row)]
     if not filled:
         raise empty_file()
-    if opening.format.skip_rows is not None:
-        return filled[0]
+    return filled[0] if opening.format.skip_rows is not None else _likeliest(rows, filled, opening)
+
+
+def check_titles(rows: Sample, index: int, line: int, opening: Opening) -> None:
+    """Refuses a header, on this line, if what stands above it may be part of a table."""
+    above = list(takewhile(is_filled, reversed(rows[:index])))
+    if not above:
+        return
+    kinds = _kinds(above[0])
+    wide = kinds.count("-") + 2 < len(kinds) or (kinds[0] == "9" and len(kinds) > 1)
+    alike = kinds in map(_kinds, (*above[1:2], *rows[index + 1 : index + 2]))
+    if above[0][0].startswith("#"):
+        commented = [above[0][0].lstrip("# "), *above[0][1:]]
+        table = (
+            kinds == _kinds(rows[index])
+            and not any(cell.startswith(" ") for cell in commented)
+            and not (known_names(rows[index], opening.expected) or _heads_values(rows, index))
+        )
+    else:
+        headed = any(known_names(row, opening.expected) > 1 for row in above[1:])
+        table = (wide and alike and "9" in kinds) or (headed and kinds.count("a") > 1)
+    if table:
+        raise Refusal(
+            "rows_above_header",
+            f"Line {line} looks like the header, but what stands above it looks like part of a "
+            f"table too. If that is only titles, set `skip_rows: {line - 1}` in `format`. If it "
+            "is not, have the file sent with one header, at the top.",
+        )
+
+
+def _kinds(row: Sequence[str]) -> str:
+    """For each cell: 9 for a number or a date, a for other text, - for nothing."""
+    kinds = ("9" if _VALUE.fullmatch(cell) else "a" if cell.strip() else "-" for cell in row)
+    return "".join(kinds).rstrip("-")
+
+
+def _likeliest(rows: Sample, filled: list[int], opening: Opening) -> int:
     known = [known_names(rows[index], opening.expected) for index in filled]
     best = filled[known.index(max(known))]
     if max(known) * 2 > _count_filled(rows[best]) and (max(known) > 1 or len(rows[best]) == 1):

@@ -15,6 +15,7 @@ from forebay.formats.document import Opening
 from forebay.formats.heading import (
     SAMPLE_ROWS,
     Heading,
+    check_titles,
     find_header,
     is_filled,
     known_names,
@@ -177,12 +178,14 @@ def _shape_of(raw: list[bytes], start: Place, dialect: Dialect, opening: Opening
         rows = [dialect.cells(row) for row in raw]
         _check_text(next(filter(is_filled, rows), []), start.line)
         return Shape(dialect, number_columns(rows, opening), start)
-    index = find_header([dialect.cells(row) for row in raw], opening)
+    rows = [dialect.cells(row) for row in raw]
+    index = find_header(rows, opening)
     dialect = _with_padding(dialect, raw[index], format)
     header, *body = (dialect.cells(row) for row in raw[index:])
     above = b"".join(raw[:index])
     line = start.line + count_lines(above)
     check_columns(len(header))
+    check_titles(rows, index, line, opening)
     _check_text(header, line)
     if not dialect.sound_row.fullmatch(raw[index]):
         raise Refusal(
@@ -201,14 +204,16 @@ def _record_shape(
     format = opening.format
     for _, data in text.blocks(start, stop, 2**20):
         lines = texts_between(data, line_offsets(data))
-        for separator in separators:
-            dialect = dialect_of(separator, format.quote, format.escape, False)
-            picked = lines.filter(
-                lines.str.contains(of_record_type(str(format.record_type), dialect))
-            )
-            if len(picked):
-                raw = [row.encode() for row in picked.head(SAMPLE_ROWS)]
-                return _shape_of(raw, start, dialect, opening)
+        dialects = [dialect_of(one, format.quote, format.escape, False) for one in separators]
+        found = [
+            (lines.filter(lines.str.contains(of_record_type(str(format.record_type), one))), one)
+            for one in dialects
+        ]
+        # A line with nothing but the record type fits every separator.
+        picked, dialect = max(found, key=lambda one: len(one[0]))
+        if len(picked):
+            raw = [row.encode() for row in picked.head(SAMPLE_ROWS)]
+            return _shape_of(raw, start, dialect, opening)
     raise no_such_records(format)
 
 

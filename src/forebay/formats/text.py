@@ -148,8 +148,9 @@ class Text:
         if opening.format.trailer:
             stop, trailer = self.last_line(start, stop)
         for _ in range(opening.format.skip_footer or 0):
-            if stop > start:
-                stop, _line = self.last_line(start, stop)
+            if stop <= start:
+                break
+            stop, _line = self.last_line(start, stop)
         return stop, trailer.decode(errors="replace")
 
 

@@ -1,6 +1,6 @@
-"""Takes a delivery out of gzip, bzip2, zstd or zip."""
+"""Takes a delivery out of gzip, bzip2, xz, zstd or zip."""
 
-import bz2
+import io
 import lzma
 import re
 import zipfile
@@ -33,6 +33,7 @@ _DAMAGE: tuple[Any, ...] = (
     zipfile.BadZipFile,
 )
 _MOST_LAYERS = 3
+_BLOCK = 2**20
 
 
 def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str, bytes]:
@@ -67,10 +68,33 @@ def plain_name(name: str) -> str:
 
 
 def _open_stream(path: Path, packing: str) -> Any:
-    if packing == "zstd":
-        return pa.input_stream(str(path), compression="zstd")
-    streams: dict[str, Any] = {"gzip": igzip.IGzipFile, "bzip2": bz2.BZ2File, "xz": lzma.LZMAFile}
-    return streams[packing](path)
+    readers: dict[str, Any] = {"gzip": igzip.IGzipFile, "xz": _Xz}
+    if packing in readers:
+        return readers[packing](path)
+    # Python's own reader of bzip2 takes a damaged later stream for trailing garbage.
+    return pa.input_stream(str(path), compression="zstd" if packing == "zstd" else "bz2")
+
+
+class _Xz(io.FileIO):
+    """Python's own reader ends in silence at padding, or at a damaged later stream."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._stream = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+
+    def read(self, size: int | None = -1) -> bytes:
+        while True:
+            data = b""
+            if self._stream.eof:
+                data = self._stream.unused_data
+                while not (data := data.lstrip(b"\0")):
+                    if not (data := super().read(_BLOCK)):
+                        return b""
+                self._stream = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+            elif self._stream.needs_input and not (data := super().read(_BLOCK)):
+                raise EOFError
+            if block := self._stream.decompress(data, size or -1):
+                return block
 
 
 def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
@@ -97,7 +121,7 @@ def _copy(packed: Any, packing: str, target: Path, packed_size: int) -> None:
         with open(target, "wb") as file:
             while True:
                 with refusing_damage(packing):
-                    block = packed.read(2**20)
+                    block = packed.read(_BLOCK)
                 if not block:
                     return
                 file.write(block)

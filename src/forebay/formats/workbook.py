@@ -56,22 +56,20 @@ def read_sheet(opening: Opening) -> Sequence[Sequence[Any]]:
 
 
 def _usual_sheet(book: CalamineWorkbook, opening: Opening) -> CalamineSheet:
-    """The first with a value, unless it is a cover: one with few of the contract's names."""
-    best, most = None, -1
+    """The first with a value, unless it is a cover: one with none of the contract's names."""
+    first = None
     for one in book.sheets_metadata:
         shown = one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible
         if shown and (sheet := _load(book, one.name)).height:
             if not (opening.expected and opening.format.has_header):
                 return sheet
             top = (str(cell) for row in sheet.to_python(nrows=SAMPLE_ROWS) for cell in row)
-            known = len(opening.expected.intersection(map(name_key, top)))
-            if 2 * known > len(opening.expected):
+            if not opening.expected.isdisjoint(map(name_key, top)):
                 return sheet
-            if known > most:
-                best, most = sheet, known
-    if best is None:
+            first = first or sheet
+    if first is None:
         raise empty_file()
-    return best
+    return first
 
 
 def _named_sheet(book: CalamineWorkbook, wanted: str | int) -> CalamineSheet:

@@ -82,6 +82,9 @@ class _Landing:
     def on(self, date: datetime) -> list[Delivery]:
         return self._state.on(date)
 
+    def date_before(self, date: datetime) -> datetime | None:
+        return self._state.date_before(date)
+
     def local_copy(self, delivery: Delivery) -> Path:
         return self._job.zones.local_copy(delivery, self._job.scratch)
 
@@ -258,6 +261,12 @@ class _Landing:
             self.intake.arrivals.append(replace(known, sequence=self._sequence))
             return
         dated = copy.offer.date is not None
+        if any(
+            one.status == "purged" and (one.date == date or not (dated or one.dated))
+            for one in self._state.with_digest(digest)
+        ):
+            self.intake.notes.append(f"{name} has the bytes of a purged delivery, and stays out.")
+            return
         self.intake.landed[identity] = copy.path
         self.intake.arrivals.append(
             Delivery(

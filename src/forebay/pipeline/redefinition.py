@@ -1,6 +1,7 @@
 """Whether today's definition still gives the rows that are loaded."""
 
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -83,6 +84,13 @@ def review(job: Job, state: State) -> Redefinition:
     return Redefinition(True, [*completed, *mended])
 
 
+def refuse_unloading(job: Job, doubted: Collection[str], decided: Mapping[str, Delivery]) -> None:
+    """Mended rows can contradict loaded ones, and so put their delivery over a limit."""
+    for one in decided.values():
+        if one.id in doubted and one.status == "quarantined":
+            _stop(job, f"{one.name} would now be quarantined")
+
+
 def structural_changes(old: Feed, new: Feed) -> list[str]:
     return [name for name in _STRUCTURE if getattr(old, name) != getattr(new, name)]
 
@@ -134,7 +142,10 @@ def _review_parts(job: Job, state: State, old: Feed) -> list[Delivery]:
     for date in state.dates():
         names = {one.name for one in state.on(date) if one.status in ("loaded", "superseded")}
         was, now = (day_in(state, date, feed) for feed in (old, job.feed))
-        if (len(names) > 1 and job.feed.parts != len(names)) or was.whole > now.whole:
+        same_files = job.feed.parts == len(names) or (
+            job.feed.parts == "all" and old.parts != "latest"
+        )
+        if (len(names) > 1 and not same_files) or was.whole > now.whole:
             files = f"{len(names)} file{'s' * (len(names) > 1)}"
             _stop(job, f"`parts` has changed, and {date.date()} was loaded with {files}")
         completed += now.loaded if now.whole > was.whole else ()

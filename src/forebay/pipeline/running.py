@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from forebay.definition.database import DatabaseSource
@@ -19,6 +20,7 @@ from forebay.pipeline.redefinition import (
     is_recorded,
     record_of,
     recorded_feed,
+    refuse_unloading,
     review,
     structural_changes,
 )
@@ -193,7 +195,9 @@ def _advance(
     if prompts or entry.facts or not standing.sound:
         from forebay.pipeline.deciding import Case, decide
 
-        decision = decide(job, ledger, standing, Case(entry, prompts, intake.landed, doubted))
+        approve = partial(refuse_unloading, job, doubted)
+        case = Case(entry, prompts, intake.landed, doubted, approve=approve)
+        decision = decide(job, ledger, standing, case)
         result.deliveries, result.keys = decision.handled, decision.keys
     elif entry.marks and job.writes:
         ledger.append(entry)

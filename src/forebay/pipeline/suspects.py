@@ -16,7 +16,10 @@ def suspects_among(old: Feed, new: Feed, loaded: list[Delivery]) -> list[Deliver
     filled = {name_key(name) for shape in {one.shape for one in loaded} for name, _ in shape or ()}
     pairs = [(before.get(key, Column()), after.get(key, Column())) for key in filled]
     stricter = not all(_at_least_as_loose(*pair) for pair in pairs)
-    if stricter or (old.format, old.layouts) != (new.format, new.layouts) or _lost_names(old, new):
+    # No record says which deliveries have an ignored column that a new alias may name.
+    aliased = old.drift_rule == "ignore" and any(was.aliases != now.aliases for was, now in pairs)
+    reformatted = (old.format, old.layouts) != (new.format, new.layouts)
+    if stricter or aliased or reformatted or _lost_names(old, new):
         return loaded
     suspects: dict[str, Delivery] = {}
     if any(getattr(was, rule) != getattr(now, rule) for was, now in pairs for rule in _RULES):

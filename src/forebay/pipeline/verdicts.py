@@ -146,7 +146,7 @@ class _Pass:
                 verdicts.append(replace(one, status="superseded", zone=one.zone or "raw"))
         self._state.put(verdicts)
         self.decided |= {one.id: one for one in verdicts}
-        self._spread(date, everyone, loaded)
+        self._spread(date, everyone, verdicts)
 
     def _with_copies(
         self,
@@ -166,8 +166,9 @@ class _Pass:
     def _awaits_a_person(self, delivery: Delivery) -> bool:
         return delivery.id in self._failed and self._versions(delivery.slot)[0].id == delivery.id
 
-    def _spread(self, date: datetime, everyone: list[Delivery], loaded: set[str]) -> None:
+    def _spread(self, date: datetime, everyone: list[Delivery], verdicts: list[Delivery]) -> None:
         """Calls the dates whose verdicts rest on this one."""
+        loaded = {one.id: one.rows_loaded for one in verdicts if one.status == "loaded"}
         for one in everyone:
             if one.id in self._failed and any(
                 other.date != date for other in self._versions(one.slot)
@@ -175,7 +176,9 @@ class _Pass:
                 self.failed_across_dates[one.id] = self._failed[one.id]
             if one.id in self._was_loaded and one.id not in loaded:
                 self._call_copies(one)
-        changed = loaded != {one.id for one in everyone if one.id in self._was_loaded}
+        changed = loaded != {
+            one.id: one.rows_loaded for one in everyone if one.id in self._was_loaded
+        }
         neighbours_matter = self._feed.whole or self._feed.drift_rule == "add"
         if neighbours_matter and (changed or (date in self._after_a_change and not loaded)):
             later = [self._state.date_after(date), self._state.date_after(date, "quarantined")]
@@ -198,14 +201,13 @@ class _Pass:
                 originals[one.digest] = one
                 parts.append(one)
         if self._feed.parts == "latest" and parts:
-            parts = [max(parts, key=lambda one: natural_order(one.name))]
+            last = max(standing, key=lambda one: natural_order(one.name))
+            parts = [copies.get(last.id, last)]
         return sorted(parts, key=by_name), copies
 
-    def _seniority(self, delivery: Delivery) -> tuple[bool, int]:
-        return delivery.id not in self._was_loaded, delivery.sequence
-
     def _claim_to_be_original(self, delivery: Delivery) -> tuple[object, ...]:
-        return delivery.id in self._unfit, not delivery.released, self._seniority(delivery)
+        unfit, stands = delivery.id in self._unfit, delivery.id in self._was_loaded
+        return unfit, not delivery.released, not stands, delivery.sequence
 
     def _original_elsewhere(self, delivery: Delivery) -> Delivery | None:
         if delivery.dated or self._feed.whole or delivery.id in self._was_loaded:
@@ -252,8 +254,13 @@ class _Pass:
 
     def _welcome_slots(self, members: list[Delivery], copies: Mapping[str, Delivery]) -> set[str]:
         copied = {one.slot for one in members if one.id in copies}
+
+        def claim(one: Delivery) -> tuple[object, ...]:
+            stands = one.id in self._was_loaded
+            return not stands, stands and one.released, one.sequence  # a release needs no room
+
         ordered = dict.fromkeys(
-            one.slot for one in sorted(members, key=self._seniority) if one.slot not in copied
+            one.slot for one in sorted(members, key=claim) if one.slot not in copied
         )
         limited = self._feed.whole and not isinstance(self._feed.parts, str)
         room = self._feed.parts if isinstance(self._feed.parts, int) else 1

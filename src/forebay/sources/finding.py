@@ -1,7 +1,7 @@
 """What a feed's source has for a run: lists it, waits for it, and falls back."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -54,7 +54,7 @@ class _Search:
             files = self._novelty.in_scope(listing.files())
             return [_offer(listing, file, file.entry.mark) for file in files]
         watch = Watch(listing, self._wait, self._novelty, self._markers(listing))
-        if self._novelty.is_rerun():
+        if self._novelty.is_rerun() or (self._request.rescan and self._request.last is None):
             sight = watch.look()
             return [] if self._novelty.is_outdated(sight.files) else self._offers(listing, sight)
         try:
@@ -64,6 +64,7 @@ class _Search:
         if sight.lack is None:
             return self._offers(listing, sight)
         lack = f"At {listing.address}, {sight.lack}."
+        self._novelty = self._novelty.after(sight.files)
         if self._feed.wait and self._request.waits:
             return self._fall_back(f"The wait timed out after {spell(self._wait.timeout)}. {lack}")
         # With no wait to time out, finding nothing new is no failure.
@@ -90,8 +91,7 @@ class _Search:
         if sight.held:
             _log.warning("Left for a later run: %s.", describe(sight.held))
         slots = self._novelty.slots(listing.pattern, sight.files) if self._feed.fallback else {}
-        offers = [_offer(listing, file, self._novelty.mark(file)) for file in sight.files]
-        return [replace(one, slot=slots[one.name]) if one.name in slots else one for one in offers]
+        return [_offer(listing, file, self._novelty.mark(file), slots) for file in sight.files]
 
     def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:
         """The offers of the first fallback that has any."""
@@ -130,13 +130,14 @@ class _Search:
         )
         if sight.lack:
             return [], f"At the fallback {listing.address}, {sight.lack}."
-        offers = [_offer(listing, file, novelty.mark(file)) for file in sight.files]
+        slots = novelty.refused_slots(sight.files)
+        offers = [_offer(listing, file, novelty.mark(file), slots) for file in sight.files]
         return offers, f"Falling back on {listing.address}."
 
 
-def _offer(listing: Listing, file: File, mark: str) -> Offer:
+def _offer(listing: Listing, file: File, mark: str, slots: Mapping[str, str] = {}) -> Offer:
     fetch = partial(listing.origin.fetch, file.folder, file.entry)
-    offer = Offer(file.name, file.date, mark, fetch)
+    offer = Offer(file.name, file.date, mark, fetch, slot=slots.get(file.name))
     if file.problem is None:
         return offer
     message = f"{file.problem}. Have it delivered under a right name, and retract this one."

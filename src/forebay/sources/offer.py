@@ -72,5 +72,8 @@ class Known(Protocol):
 
     def on(self, date: datetime) -> list[Delivery]: ...
 
+    def date_before(self, date: datetime) -> datetime | None:
+        """The nearest earlier date with a loaded delivery."""
+
     def local_copy(self, delivery: Delivery) -> Path:
         """A delivery's bytes on this machine."""

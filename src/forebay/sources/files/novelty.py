@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from forebay.definition.feed import Feed
@@ -24,6 +24,8 @@ class Novelty:
     """How this run's names start."""
     fallback: str = ""
     """The address of the fallback that the files are at, if they are not at the main source."""
+    modified: float = 0
+    """When the main source's undated snapshot was written, if that is loaded."""
     _loaded: dict[datetime, bool] = field(default_factory=dict)
 
     @property
@@ -93,12 +95,35 @@ class Novelty:
         """Whether a fallback's file fills a gap. It never corrects what is already loaded."""
         if file.date:
             return not self._is_loaded(file.date)
-        return not file.problem and (self.feed.whole or not self.known.versions(file.name))
+        if self.feed.whole:
+            return not file.problem and file.entry.modified >= self.modified
+        return not (file.problem or self.known.versions(file.name))
+
+    def after(self, main: list[File]) -> "Novelty":
+        """For the fallbacks of a main source that has these files."""
+        times = (
+            file.entry.modified
+            for file in main
+            if not (file.date or self.is_new(file))
+            and any(one.status == "loaded" for one in self.known.versions(file.name)[-1:])
+        )
+        return replace(self, modified=max(times, default=0))
+
+    def refused_slots(self, files: list[File]) -> dict[str, str]:
+        """A fallback's only file of a date takes the place of that date's only refused one."""
+        counts, slots = Counter(file.date for file in files), {}
+        for file in files:
+            earlier = self._on(file.date) if file.date and counts[file.date] == 1 else ()
+            if len(refused := {one.slot for one in earlier if one.status == "quarantined"}) == 1:
+                slots[file.name] = refused.pop()
+        return slots
 
     def is_wanted(self, extract: Offer) -> bool:
         """Whether a fallback's extract is for a date that nothing else has filled."""
-        loaded = (one for one in self._on(extract.date or midnight()) if one.status == "loaded")
-        return all(one.name == extract.name for one in loaded)
+        day = extract.date or midnight()
+        stamp = self.known.date_before(day + timedelta(1))  # an undated file has its run's time
+        that_day = [*self._on(day), *(self._on(stamp) if stamp and stamp > day else ())]
+        return all(one.name == extract.name for one in that_day if one.status == "loaded")
 
     def slots(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
         """For each new file that a fallback's file stood in for, the slot that it corrects."""
@@ -111,6 +136,8 @@ class Novelty:
         for date, arrived in by_date.items():
             if date and any(map(self.is_new, arrived)):
                 slots |= self._pair(pattern, [file.name for file in arrived], self._on(date))
+            elif not date and not self.feed.whole:
+                slots |= self._pair_undated(pattern, arrived)
         return slots
 
     def _pair(self, pattern: Pattern, names: list[str], earlier: list[Delivery]) -> dict[str, str]:
@@ -118,12 +145,27 @@ class Novelty:
         stand_ins = {
             _stem(one.name): one.slot
             for one in earlier
-            if one.status == "loaded" and not pattern.match(one.name.removeprefix(self.prefix))
+            if one.status in ("loaded", "quarantined") and not self._is_main(pattern, one.name)
         }
         if len(names) == len(stand_ins) == 1:
             stand_ins = {_stem(names[0]): stand_ins.popitem()[1]}
         paired = {name: own.get(name) or stand_ins.pop(_stem(name), None) for name in names}
         return {name: slot for name, slot in paired.items() if slot}
+
+    def _pair_undated(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
+        unseen = {_stem(file.name): file.name for file in files if file.name not in self._marks}
+        return {
+            unseen[_stem(name)]: one.slot
+            for name, mark in (self._marks.items() if unseen else ())
+            if mark.startswith("|")
+            and name.startswith(self.prefix)
+            and _stem(name) in unseen
+            and not self._is_main(pattern, name)
+            for one in self.known.versions(name)[-1:]
+        }
+
+    def _is_main(self, pattern: Pattern, name: str) -> bool:
+        return bool(pattern.match(name.removeprefix(self.prefix)))
 
     def _on(self, date: datetime) -> list[Delivery]:
         """Runs with other parameters have deliveries of their own."""
