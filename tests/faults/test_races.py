@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,14 @@ def test_a_folder_that_one_run_empties_is_still_there_for_another(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(come_and_go, "abcd"))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_runs_that_read_the_clock_at_once_keep_the_raw_copy(site, monkeypatch):
+    class StoppedClock:
+        now = staticmethod(lambda zone: datetime(2026, 1, 1, 12, tzinfo=zone))
+
+    monkeypatch.setattr("forebay.pipeline.intake.datetime", StoppedClock)
+    define(site, "append", source="inbox/*.csv").deliver("a.csv", day(1))
+    with just_before("ledger/", lambda: succeeded(site.run())):
+        succeeded(site.run())
+    succeeded(site.project.verify())

@@ -188,7 +188,12 @@ def test_rows_of_a_table_are_not_dropped_as_titles(refusal, text, feed):
 
 @pytest.mark.parametrize(
     "titles",
-    ["Account,123\nFrom,2026-01-01\nTo,2026-01-31\n", "Staff,May,2026\n", "# by x, y, z\n"],
+    [
+        "Account,123\nFrom,2026-01-01\nTo,2026-01-31\n",
+        "Staff,May,2026\n",
+        "Heat,12.5,C\nRain,3,mm\n",
+        "# by x, y, z\n",
+    ],
 )
 def test_labelled_values_above_the_header_are_titles(load, titles):
     assert load("a.csv", titles + CLEAN, columns=CONTRACT)["rows_loaded"] == 2

@@ -72,28 +72,32 @@ def find_header(rows: Sample, opening: Opening) -> int:
 def check_titles(rows: Sample, index: int, line: int, opening: Opening) -> None:
     """Refuses a header, on this line, if what stands above it may be part of a table."""
     above = list(takewhile(is_filled, reversed(rows[:index])))
-    if not above:
-        return
-    kinds = _kinds(above[0])
-    wide = kinds.count("-") + 2 < len(kinds) or (kinds[0] == "9" and len(kinds) > 1)
-    alike = kinds in map(_kinds, (*above[1:2], *rows[index + 1 : index + 2]))
-    if above[0][0].startswith("#"):
-        commented = [above[0][0].lstrip("# "), *above[0][1:]]
-        table = (
-            kinds == _kinds(rows[index])
-            and not any(cell.startswith(" ") for cell in commented)
-            and not (known_names(rows[index], opening.expected) or _heads_values(rows, index))
-        )
-    else:
-        headed = any(known_names(row, opening.expected) > 1 for row in above[1:])
-        table = (wide and alike and "9" in kinds) or (headed and kinds.count("a") > 1)
-    if table:
+    if above and _like_a_table(above, rows, index, opening):
         raise Refusal(
             "rows_above_header",
             f"Line {line} looks like the header, but what stands above it looks like part of a "
             f"table too. If that is only titles, set `skip_rows: {line - 1}` in `format`. If it "
             "is not, have the file sent with one header, at the top.",
         )
+
+
+def _like_a_table(above: Sample, rows: Sample, index: int, opening: Opening) -> bool:
+    """`above` starts with the nearest row. A few labels, each with its value, are no table."""
+    kinds, header = _kinds(above[0]), rows[index]
+    if above[0][0].startswith("#"):  # a header that was written as a comment
+        prose = any(cell.startswith(" ") for cell in above[0][1:])
+        sure = known_names(header, opening.expected) or _heads_values(rows, index)
+        return kinds == _kinds(header) and not (prose or sure)
+    filled = len(kinds) - kinds.count("-")
+    if filled > 1 and any(known_names(row, opening.expected) > 1 for row in above[1:]):
+        return True
+    numbered = kinds[0] == "9"
+    if "9" not in kinds or filled < (2 if numbered else 3):
+        return False
+    run = len(list(takewhile(lambda row: _kinds(row) == kinds, above)))
+    below = next(filter(is_filled, rows[index + 1 :]), None)
+    fits = kinds == _kinds(below) if below else len(kinds) == len(_kinds(header))
+    return fits or run >= (2 if numbered else 5)
 
 
 def _kinds(row: Sequence[str]) -> str:

@@ -63,9 +63,8 @@ def storable(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _storable(values: pl.Series) -> pl.Series:
     values = values.ext.storage() if values.dtype.is_extension() else values
-    if values.dtype.is_temporal() or values.dtype == (
-        dtype := polars_type(type_name(values.dtype))
-    ):
+    dtype = polars_type(type_name(values.dtype))
+    if values.dtype.is_temporal() or values.dtype == dtype:
         return values
     if any(leaf in (pl.Time, pl.Duration) for leaf in leaf_types(values.dtype)):
         values = map_leaves(values.alias(""), _exactly).alias(values.name)

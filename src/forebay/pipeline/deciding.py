@@ -103,10 +103,12 @@ def _write(
     try:
         commit(job, ledger, case.entry, standing.snapshot, loaded.change)
     except Overtaken:
-        # A run's own stamp is in no other run's paths, so nobody else can be naming these copies.
+        # These copies lie under this run's stamp. The winner may have read the clock just then too.
         own = [one for one in handled if one.id in case.landed and one.date == one.arrived]
+        newer = Ledger(job.store, job.name).state
         for one in own:
-            job.zones.erase(one)
+            if not newer.get(one.id):
+                job.zones.erase(one)
         raise
     job.zones.tidy(handled, before)
 

@@ -88,10 +88,8 @@ def _sum(piece: Piece, were_bad: pl.DataFrame | None) -> Output[pl.DataFrame]:
         marked = were_bad.with_columns(was_bad=True)
         rows = rows.join(marked, on=["delivery", "line"], how="left")
         rows = rows.with_columns(apart=pl.col("bad") | pl.col("was_bad").is_not_null())
-    amount, apart = (
-        pl.col("hash").cast(pl.UInt128) + pl.col("bad").cast(pl.UInt128),
-        pl.col("apart"),
-    )
+    amount = pl.col("hash").cast(pl.UInt128) + pl.col("bad").cast(pl.UInt128)
+    apart = pl.col("apart")
     return Output(
         rows.group_by("delivery").agg(
             pl.col("line").filter(apart),
