@@ -202,9 +202,9 @@ def _record_shape(
 ) -> Shape:
     """The shape of the rows of one record type, wherever the first of them is."""
     format = opening.format
+    dialects = [dialect_of(one, format.quote, format.escape, False) for one in separators]
     for _, data in text.blocks(start, stop, 2**20):
         lines = texts_between(data, line_offsets(data))
-        dialects = [dialect_of(one, format.quote, format.escape, False) for one in separators]
         found = [
             (lines.filter(lines.str.contains(of_record_type(str(format.record_type), one))), one)
             for one in dialects

@@ -103,14 +103,19 @@ def _write(
     try:
         commit(job, ledger, case.entry, standing.snapshot, loaded.change)
     except Overtaken:
-        # These copies lie under this run's stamp. The winner may have read the clock just then too.
-        own = [one for one in handled if one.id in case.landed and one.date == one.arrived]
-        newer = Ledger(job.store, job.name).state
-        for one in own:
-            if not newer.get(one.id):
-                job.zones.erase(one)
+        stamped = [one for one in handled if one.id in case.landed and one.date == one.arrived]
+        if stamped:
+            _erase_unnamed(job, stamped)
         raise
     job.zones.tidy(handled, before)
+
+
+def _erase_unnamed(job: Job, stamped: list[Delivery]) -> None:
+    """They lie under this run's stamp, which a race's winner may have taken too."""
+    newer = Ledger(job.store, job.name).state
+    for one in stamped:
+        if not newer.get(one.id):
+            job.zones.erase(one)
 
 
 def _is_news(now: Delivery, was: Delivery | None) -> bool:

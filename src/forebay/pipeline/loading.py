@@ -70,13 +70,8 @@ def load(reader: Reader, stored: StoredVersions | None, state: State, past: Past
         written = write_all(job.engine, sink, tasks, [edits]) if job.writes else written
     elif feed.mode == "replace":
         shown = newest_whole_day(state, feed)
-        replaces_all = (
-            remake
-            or bool(reader.doubted)
-            or not (
-                shown.same_rows(past.shown, feed) if shown and past.shown else shown is past.shown
-            )
-        )
+        same = shown.same_rows(past.shown, feed) if shown and past.shown else shown is past.shown
+        replaces_all = remake or bool(reader.doubted) or not same
         written = _write_deliveries(
             reader, sink, list(shown.loaded) if shown and replaces_all else [], []
         )

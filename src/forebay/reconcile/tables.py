@@ -12,6 +12,7 @@ from forebay.definition.feed import Definition, HistoryColumns
 from forebay.definition.secrets import scrub
 from forebay.engines.engine import Engine
 from forebay.errors import SystemFault, UsageError
+from forebay.kernel.columns import END_OF_TIME
 from forebay.kernel.compare_columns import Field
 from forebay.kernel.compare_reading import LINE, ORIGIN
 from forebay.kernel.dtypes import storable, type_name
@@ -20,8 +21,6 @@ from forebay.lake.table import Snapshot, Table, TableFile
 from forebay.reconcile.side import OpenSide, Side
 from forebay.stores.opening import open_store
 from forebay.stores.store import Store
-
-_LAST_DAY = datetime(9999, 12, 31, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class _Moment:
         if self.history is None:
             return self.as_of is None or file.may_overlap(own.DATE, None, self.as_of)
         begun = self.as_of is None or file.may_overlap(self.history.valid_from, None, self.as_of)
-        return begun and may_last_until(file, self.history.valid_to, self.as_of or _LAST_DAY)
+        return begun and may_last_until(file, self.history.valid_to, self.as_of or END_OF_TIME)
 
     def holds(self, rows: pl.DataFrame) -> pl.Series | None:
         if self.history is None:
