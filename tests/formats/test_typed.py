@@ -1,6 +1,7 @@
 """Parquet and Excel, whose cells have types."""
 
 import io
+import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -8,6 +9,7 @@ import openpyxl
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import xlsxwriter
 
 
@@ -46,6 +48,46 @@ def test_parquet_types_that_delta_lacks_keep_their_values(site, load):
     assert site.table().select(list(columns)).rows() == [
         (255, 2**64 - 1, "1" * 45 + ".5", None, "01:02:03", "a", [{"n": 2**32 - 1}], {"k": 1})
     ]
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3), (3, 1, 2)])
+def test_nested_types_widen_without_new_versions(site, order):
+    def day(items, number, label):
+        point = pa.struct({"type": number, "void": label})
+        return {"id": [1], "items": pa.array([[]], pa.list_(items))} | {
+            "point": pa.array([{"type": 7}], point)
+        }
+
+    days = {
+        1: day(pa.null(), pa.int8(), pa.null()),
+        2: day(pa.int16(), pa.int64(), pa.null()),
+        3: day(pa.int32(), pa.int32(), pa.date32()),
+    }
+    site.define(source="inbox/{date}.parquet", mode="history", key="id")
+    for number in order:
+        site.deliver(f"2026-01-0{number}.parquet", parquet(days[number]))
+        assert site.run().exit_code == 0
+    table = site.table().select("items", "point")
+    assert table.dtypes == [pl.List(pl.Int32), pl.Struct({"type": pl.Int64, "void": pl.Date})]
+    assert table.rows() == [([], {"type": 7, "void": None})]
+    assert site.project.verify().exit_code == 0
+
+
+@pytest.mark.parametrize("later", [{"x": 1.5}, {"x": 1, "y": 2}, {"y": 1}, "text"])
+def test_another_nested_type_is_held_and_loads_as_json_text(site, later):
+    site.define(source="inbox/{date}.parquet")
+    control = site.deliver("2026-01-01.parquet", parquet({"v": [{"x": 1}]}))
+    site.deliver("2026-01-02.parquet", parquet({"v": [later]}))
+    site.run()
+    assert "JSON text" in site.deliveries()[1]["reasons"][0]["message"]
+    site.define(source="inbox/{date}.parquet", contract={"like": str(control)})
+    assert site.run().exit_code == 1
+    assert site.project.rejects("t")["column"].to_list() == ["v"]
+    site.define(source="inbox/{date}.parquet", columns={"v": "string"})
+    assert site.project.rebuild("t").exit_code == 0
+    text = later if later == "text" else json.dumps(later, separators=(",", ":"))
+    assert set(site.table()["v"]) == {'{"x":1}', text}
+    assert site.project.verify().exit_code == 0
 
 
 def test_int96_times_are_not_cut_in_silence(site, load):

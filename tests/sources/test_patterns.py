@@ -23,6 +23,8 @@ from forebay.sources.files.listing import safe_name
         ("{date:%d%b%y}.csv", "31JAN26.csv", "2026-01-31"),
         ("{date:%B %-d, %Y}.csv", "March 5, 2026.csv", "2026-03-05"),
         ("{date:%Y%j}", "2024366", "2024-12-31"),
+        ("{date:%Y%-m%-d}", "2026101", "2026-10-01"),
+        ("{date:%Y%-m%-d}", "2026131", "2026-01-31"),
         ("{date:%Y-%m}.csv", "2026-02.csv", "2026-02-01"),
         ("{date:%Y/%m/%d}/*.csv", "2026/01/31/a.csv", "2026-01-31"),
         ("y={date:%Y}/m={date:%m}/c_{date}.csv", "y=2026/m=01/c_20260131.csv", "2026-01-31"),
@@ -43,6 +45,7 @@ def test_reads_the_date(pattern, key, date):
     [
         ("c_{date}.csv", "c_2026-02-30.csv", "calendar"),
         ("c_{date}.csv", "c_31012026.csv", "calendar"),
+        ("{date:%Y%-m%-d}", "2026111", "more than one date"),
         ("{date:%m-%d-%Y}.csv", "31-01-2026.csv", "calendar"),
         ("{date:%Y%j}", "2026366", "calendar"),
         ("{date}/c_{date}.csv", "2026-01-30/c_20260131.csv", "contradict"),

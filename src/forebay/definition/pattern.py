@@ -41,6 +41,8 @@ _FIELDS = {
     "%M": _Field("minute", "[0-5][0-9]", _TWO),
     "%S": _Field("second", "[0-5][0-9]", _TWO),
 }
+_SHORT_FIRST = {"%-m": "[1-9]|1[0-2]", "%-d": "[1-9]|[12][0-9]|3[01]"}
+"""For the other reading of a name such as 2026111."""
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 _UNFINISHED = (".tmp", ".part", ".filepart", ".crdownload")
 _VISIBLE = r"(?![._]|~\$)"
@@ -81,9 +83,13 @@ class Pattern:
         self.deep = len(self._segments) > 1 or self._may_be_folder
         self._unfinished = tuple(x for x in _UNFINISHED if not text.lower().endswith(x))
         self._first = re.compile(self._regex("likely", "?"), re.DOTALL).fullmatch
-        self._last = re.compile(self._regex("likely", ""), re.DOTALL).fullmatch
+        last_regex = self._regex("likely", "")
+        for token, short_first in _SHORT_FIRST.items():
+            last_regex = last_regex.replace(f"({_FIELDS[token].likely})", f"({short_first})")
+        self._last = re.compile(last_regex, re.DOTALL).fullmatch
         self._shaped = re.compile(self._regex("shape", "?"), re.DOTALL).fullmatch
-        self._floats = self.dated and tokens.count("*") + tokens.count("**") > 1
+        stretching = sum(token in ("*", "**", *_SHORT_FIRST) for token in tokens)
+        self._floats = self.dated and stretching > 1
         self._entered = re.compile(self._folder_regex(), re.DOTALL).fullmatch
 
     def match(self, key: str) -> Match | None:

@@ -2,8 +2,9 @@
 
 A contract uses `string integer float decimal(p,s) boolean date timestamp binary`. Typed sources
 also bring `int8 int16 int32 float32`, `null` for a column with no type yet, and nested types,
-whose name is their Delta type as JSON text. `int53` is a column of whole numbers, in a format
-such as JSON that does not tell them from floats, which a float would hold exactly.
+whose name is their Delta type as JSON text, with `void` for `null`. `int53` is a column of whole
+numbers, in a format such as JSON that does not tell them from floats, which a float would hold
+exactly.
 """
 
 import re
@@ -19,10 +20,14 @@ DELTA_TYPES = {
     "integer": "long",
     "float32": "float",
     "float": "double",
+    "null": "void",
 }
 """Delta's names for the types, where they differ."""
+FROM_DELTA = {theirs: ours for ours, theirs in DELTA_TYPES.items()}
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
+_LEAF = re.compile(r'(?<=ype":")(?!array|map|struct)([^"]+)')
+"""A plain type inside a nested one. A field's name cannot match, since its quotes are escaped."""
 
 
 def decimal_size(type_name: str) -> tuple[int, int] | None:
@@ -41,6 +46,8 @@ def widest(one: str, other: str) -> str | None:
         return one
     if one == "null":
         return other
+    if is_nested(one) and is_nested(other):
+        return _widest_nested(one, other)
     both = {one, other}
     if both <= INTEGER_DIGITS.keys():
         return max(both, key=INTEGER_DIGITS.__getitem__)
@@ -56,6 +63,22 @@ def widest(one: str, other: str) -> str | None:
     return f"decimal({precision},{scale})" if precision <= MOST_DIGITS else None
 
 
+def _widest_nested(one: str, other: str) -> str | None:
+    """Digests of nested values go by the place of each field, and by the kind of each number."""
+    parts, others = _LEAF.split(one), _LEAF.split(other)
+    if parts[::2] != others[::2]:
+        return None
+    for at in range(1, len(parts), 2):
+        leaves = [FROM_DELTA.get(leaf, leaf) for leaf in (parts[at], others[at])]
+        kinds = {(leaf in INTEGER_DIGITS, leaf in FLOATS) for leaf in leaves if leaf != "null"}
+        if len(kinds) > 1 or not (wide := widest(*leaves)):
+            return None
+        parts[at] = DELTA_TYPES.get(wide, wide)
+    return "".join(parts)
+
+
 def stored_type(type_name: str) -> str:
     """The type that a table gives to such a column."""
+    if is_nested(type_name):
+        return type_name.replace('ype":"void"', 'ype":"string"')
     return {"null": "string", "int53": "integer"}.get(type_name, type_name)

@@ -102,9 +102,9 @@ class Evidence:
         numbers = self.numbers.get(marks)
         if "float" in self.stated and numbers and numbers.fit_float and column["type"] != "string":
             column = {"type": "float"}
-        if len(kinds := self.stated - {"null"}) > 1 and any(map(is_nested, kinds)):
-            choice = "has nested types that differ between files, so some will be quarantined."
         types = self.stated | ({column["type"]} if self.texts or self.null_words else set())
+        if any(map(is_nested, types)) and _common_type(types):
+            choice = "is JSON text, since its nested types differ between files."
         return column | {"type": _common_type(types)}, choice
 
     def _text_column(self, marks: Marks) -> tuple[dict[str, Any], str | None]:
@@ -151,11 +151,11 @@ def _format_of(shape: str, order: str) -> str:
 
 def _common_type(types: set[str]) -> str | None:
     """None leaves a column as its files type it."""
-    if any(map(is_nested, types)) or types == {"null"}:
-        return None
     common: str | None = "null"
     for kind in sorted(types):
         common = common and widest(common, kind)
+    if any(map(is_nested, types)) or types == {"null"}:
+        return None if common else "string"
     if types - {"null"} == {"date", "timestamp"}:
         return "timestamp"
     roomy = dict.fromkeys(INTEGER_DIGITS, "integer") | {"null": "string"}

@@ -16,6 +16,7 @@ from forebay.definition.address import Address
 from forebay.definition.binding import bind_options
 from forebay.definition.format import Format
 from forebay.definition.secrets import scrub
+from forebay.definition.types import FROM_DELTA
 from forebay.delivery import Refusal, spell_instant
 from forebay.discover.databases import database_name, database_url
 from forebay.errors import SystemFault, UsageError
@@ -28,8 +29,7 @@ _FACTORY_TYPES = {"integer": "Int64", "int32": "Int32", "int16": "Int16", "int8"
 _FACTORY_TYPES |= {"float": "Double", "float32": "Single", "decimal": "Decimal"}
 _FACTORY_TYPES |= {"boolean": "Boolean", "date": "DateTime", "timestamp": "DateTime"}
 _FACTORY_TYPES |= {"binary": "Byte[]", "string": "String", "null": "String"}
-_DELTA_TYPES = {"long": "integer", "integer": "int32", "short": "int16", "byte": "int8"}
-_DELTA_TYPES |= {"double": "float", "float": "float32", "timestamp_ntz": "timestamp"}
+_DELTA_TYPES = FROM_DELTA | {"timestamp_ntz": "timestamp"}
 
 Pairs = tuple[tuple[str, str], ...]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from forebay.definition.types import DELTA_TYPES, decimal_size, is_nested
+from forebay.definition.types import DELTA_TYPES, FROM_DELTA, decimal_size, is_nested, widest
 from forebay.kernel.nested import leaf_types, map_leaves
 from forebay.kernel.spelling import spell
 
@@ -33,7 +33,6 @@ _WIDER: dict[object, pl.DataType] = {
     pl.Float16: pl.Float32(),
 }
 _NAMES = {dtype: name for name, dtype in _FLAT.items()}
-_FROM_DELTA = {theirs: ours for ours, theirs in DELTA_TYPES.items()}
 
 
 @lru_cache(maxsize=1024)
@@ -54,6 +53,10 @@ def type_name(dtype: Any) -> str:
     if isinstance(dtype, pl.Decimal):
         return f"decimal({dtype.precision},{dtype.scale})"
     return "timestamp" if isinstance(dtype, pl.Datetime) else _NAMES.get(dtype, "string")
+
+
+def holds(wide: pl.DataType, narrow: pl.DataType) -> bool:
+    return widest(type_name(wide), type_name(narrow)) == type_name(wide)
 
 
 def storable(frame: pl.DataFrame) -> pl.DataFrame:
@@ -106,12 +109,12 @@ def _to_delta(dtype: Any) -> Any:
         ]
         return {"type": "struct", "fields": fields}
     name = type_name(dtype)
-    return "string" if name == "null" else DELTA_TYPES.get(name, name)
+    return DELTA_TYPES.get(name, name)
 
 
 def _from_delta(described: Any) -> pl.DataType:
     if isinstance(described, str):
-        return polars_type(_FROM_DELTA.get(described, described))
+        return polars_type(FROM_DELTA.get(described, described))
     if described["type"] == "array":
         return pl.List(_from_delta(described["elementType"]))
     if described["type"] == "map":

@@ -9,10 +9,11 @@ from forebay.definition.contract import FALSE_WORDS, TRUE_WORDS
 from forebay.definition.format import Format
 from forebay.definition.types import is_nested
 from forebay.kernel.dates import read_dates
-from forebay.kernel.dtypes import polars_type
+from forebay.kernel.dtypes import holds, polars_type
 from forebay.kernel.instants import CLOCK, CORRUPT_YEAR, TOO_FINE, UTC, settle
 from forebay.kernel.numbers import NULL_HINT, read_numbers
 from forebay.kernel.readings import Reading, bare, complete, only, refuse, unread
+from forebay.kernel.spelling import spell
 
 __all__ = ["Reading", "as_excel_shows", "read_values"]
 
@@ -27,13 +28,13 @@ def read_values(
     cells: pl.Series, type_name: str, format: Format, formats: Sequence[str] = ()
 ) -> Reading:
     """Text or typed cells as `type_name`. A cell that cannot be read exactly gets a problem."""
-    if type_name == "null" or is_nested(type_name):
+    if type_name == "null" or (is_nested(type_name) and holds(polars_type(type_name), cells.dtype)):
         return Reading(cells)
     if isinstance(cells.dtype, pl.Categorical | pl.Enum):
         cells = cells.cast(pl.String)
     if cells.null_count() == len(cells):
         return Reading(pl.Series(cells.name, dtype=polars_type(type_name)).clear(len(cells)))
-    read = _read_text if cells.dtype == pl.String else _convert
+    read = _read_text if cells.dtype == pl.String and not is_nested(type_name) else _convert
     values, problems = read(cells, type_name, format, formats)
     return Reading(values.alias(cells.name), problems)
 
@@ -71,7 +72,9 @@ def _convert(cells: pl.Series, type_name: str, format: Format, formats: Sequence
         cells = as_excel_shows(cells)
     if source.is_numeric() and target.is_numeric():
         reading = Reading(_convert_numbers(cells, type_name))
-    elif source.is_nested() or target == pl.Binary:
+    elif source.is_nested() and target == pl.String:
+        reading = Reading(spell(cells))
+    elif source.is_nested() or target.is_nested() or target == pl.Binary:
         reading = Reading(pl.Series(dtype=target).clear(len(cells)))
     else:
         text = _spell(cells)

@@ -8,8 +8,10 @@ from typing import TypeAlias
 
 from forebay.definition.contract import name_key
 from forebay.definition.feed import Feed, allowance
+from forebay.definition.types import is_nested
 from forebay.delivery import Delivery, Reason, Shape
 from forebay.kernel.binding import listing, propose_alias
+from forebay.kernel.dtypes import polars_type
 from forebay.lake.state import State
 from forebay.pipeline.days import Columns, day_in
 from forebay.pipeline.findings import Evidence, Finding, Tally
@@ -196,9 +198,13 @@ class DateChecks:
 
 
 def _type_changed(name: str, expected: str, found: str) -> Reason:
-    expected, found = (type_name.replace("int53", "integer") for type_name in (expected, found))
+    advice = " As `string`, nested values are JSON text." * any(map(is_nested, (expected, found)))
+    expected, found = (
+        str(polars_type(one)) if is_nested(one) else one.replace("int53", "integer")
+        for one in (expected, found)
+    )
     message = (
         f"The column '{name}' is {expected} in the table and {found} in this file, and neither "
-        "holds all values of the other. Give it a type under `columns`."
+        f"holds all values of the other. Give it a type under `columns`.{advice}"
     )
     return Reason("column_type", message)

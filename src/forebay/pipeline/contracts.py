@@ -12,6 +12,7 @@ from forebay.definition.model import Misfit
 from forebay.definition.nodes import read_text
 from forebay.definition.schemas.reading import apply_schema
 from forebay.definition.secrets import scrub
+from forebay.definition.types import stored_type
 from forebay.delivery import Refusal
 from forebay.errors import DefinitionError, UsageError
 from forebay.sources.locating import locate
@@ -81,6 +82,6 @@ def _columns_like(path: Path, feed: Feed, scratch: Path) -> dict[str, Column]:
 
     document = open_document(path, path.name, feed.format, split_size=2**26, scratch=scratch)
     return {
-        name: Column(type=kind if document.typed and kind != "null" else None)
+        name: Column(type=kind if document.typed and kind == stored_type(kind) else None)
         for name, kind in zip(document.names, document.types, strict=True)
     }
