@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -16,6 +16,7 @@ from forebay.definition.loader import load_definition
 from forebay.definition.secrets import scrub
 from forebay.errors import ForebayError, SystemFault, UsageError
 from forebay.lake.ledger import Ledger
+from forebay.lake.zones import Zones
 from forebay.pipeline import running
 from forebay.pipeline.contracts import resolve_contract
 from forebay.pipeline.job import Job, Resources
@@ -107,11 +108,11 @@ class Project:
 
     def status(self, *feeds: str) -> Result:
         """Every delivery and what became of it."""
-        results = [
-            FeedResult(name, Ledger(self._store, name).state.deliveries())
-            for name in self._names(feeds)
-        ]
-        return Result("status", results)
+
+        def listed(name: str) -> FeedResult:
+            return FeedResult(name, Ledger(self._store, name).state.deliveries())
+
+        return Result("status", [_guarded(listed, name) for name in self._names(feeds)])
 
     def record(self, feed: str) -> FeedRecord:
         """A feed's deliveries, its changes by date and its last verification."""
@@ -125,13 +126,11 @@ class Project:
         """
         from forebay.pipeline import viewing
 
-        with self._job(feed, writes=False) as job:
-            state = Ledger(self._store, feed).state
-            if deliveries:
-                named = [running.find_delivery(feed, state, which) for which in deliveries]
-                return viewing.rejects(job, named, most)
-            live = [one for one in state.deliveries() if one.status in ("loaded", "quarantined")]
-            return viewing.rejects(job, live, most)
+        state = Ledger(self._store, *self._names([feed])).state
+        chosen = [running.find_delivery(feed, state, which) for which in deliveries] or [
+            one for one in state.deliveries() if one.status in ("loaded", "quarantined")
+        ]
+        return viewing.rejects(Zones(self._store, feed), chosen, most)
 
     def show(self, feed: str, *, as_of: When | None = None, key: object = None) -> "pl.DataFrame":
         """Current rows, the rows as of an instant, or every version of one key.
@@ -280,15 +279,11 @@ class Project:
             raise UsageError(f"--jobs: expected 1 or more, found {jobs}.")
         resources = resources.shared_among(min(jobs, len(names)))
 
-        def guarded(name: str) -> FeedResult:
-            try:
-                with self._job(name, resources, writes) as job:
-                    return work(job)
-            except Exception as error:
-                _log.debug("The feed '%s' failed", name, exc_info=True)
-                known = error if isinstance(error, ForebayError) else _fault(error)
-                return FeedResult(name, error=scrub(str(known)), exit_code=known.exit_code)
+        def in_a_job(name: str) -> FeedResult:
+            with self._job(name, resources, writes) as job:
+                return work(job)
 
+        guarded = partial(_guarded, in_a_job)
         if jobs == 1:
             return Result(command, list(map(guarded, names)))
         pool = ThreadPoolExecutor(jobs)
@@ -302,6 +297,15 @@ class Project:
 
         proof = verify_and_record(job, {one.id for one in result.deliveries} if only_new else None)
         return replace(result, verification=proof, exit_code=max(result.exit_code, proof.exit_code))
+
+
+def _guarded(work: Callable[[str], FeedResult], name: str) -> FeedResult:
+    try:
+        return work(name)
+    except Exception as error:
+        _log.debug("The feed '%s' failed", name, exc_info=True)
+        known = error if isinstance(error, ForebayError) else _fault(error)
+        return FeedResult(name, error=scrub(str(known)), exit_code=known.exit_code)
 
 
 def _fault(error: Exception) -> SystemFault:

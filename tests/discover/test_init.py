@@ -317,3 +317,43 @@ def test_five_layouts_and_four_date_spellings(site):
     assert table["Last_Update"].dtype == pl.Datetime("us", "UTC")
     assert table["Last_Update"].null_count() == table["Country_Region"].null_count() == 0
     assert len(feeds["jhu_daily"].columns) == 14
+
+
+@pytest.mark.parametrize(
+    ("files", "column", "values"),
+    [
+        (
+            {"2026-01-01/a.csv": "n,v\n1,é\n".encode("cp1252"), "2026-01-02/a.csv": "n,v\n2,é\n"},
+            "v",
+            {"é"},
+        ),
+        ({"a.csv": "_line,source_line\n1,2\n"}, "source_line", {2}),
+        ({"caf\udce9.csv": "n,v\n1,a\n"}, "v", {"a"}),
+        (
+            {
+                "a1.parquet": pl.DataFrame({"v": [b"\xff"]}),
+                "a2.parquet": pl.DataFrame({"v": ["x"]}),
+            },
+            "v",
+            {b"\xff", b"x"},
+        ),
+        (
+            {"a1.parquet": pl.DataFrame({"v": [[1]]}), "a2.parquet": pl.DataFrame({"v": ["x"]})},
+            "v",
+            {"[1]", "x"},
+        ),
+    ],
+)
+def test_awkward_files_load_as_they_are(site, files, column, values):
+    (feed,), _ = init(site, files)
+    assert site.run().exit_code == 0
+    assert set(site.table(feed)[column]) == values
+
+
+def test_a_table_with_one_of_forebays_names_loads(site):
+    with closing(sqlite3.connect(site.folder / "s.db")) as database, database:
+        database.execute("create table h (id integer primary key, _valid_from text)")
+        database.execute("insert into h values (1, 'x')")
+    init(site, source=site.folder / "s.db")
+    assert site.run().exit_code == 0
+    assert site.rows("id", "source_valid_from", feed="h") == [(1, "x")]

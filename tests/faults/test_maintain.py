@@ -1,5 +1,7 @@
 """`maintain` changes no row, and removes only what nothing has needed for seven days."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 from deltalake import DeltaTable
@@ -52,6 +54,26 @@ def test_the_seven_days_start_when_a_file_leaves_the_table(site):
     age(table / "_delta_log", 8)
     succeeded(site.project.maintain())
     assert not first.exists()
+
+
+def test_a_purge_does_not_shorten_the_seven_days(site):
+    load_daily(define(site, "replace"), 1, 2)
+    [second] = DeltaTable(site.lake / "tables/t").file_uris()
+    age(site.lake, 20)
+    load_daily(site, 3)
+    succeeded(site.project.purge("t", name_of(1)))
+    succeeded(site.project.maintain())
+    assert Path(second).exists()
+
+
+@pytest.mark.parametrize("end_of_time", [False, True])
+def test_versions_that_another_tool_mixed_are_separated(site, end_of_time):
+    load_daily(define(site, "history", end_of_time=end_of_time), 1, 2)
+    DeltaTable(site.lake / "tables/t").optimize.compact()
+    for _ in range(2):
+        succeeded(site.project.maintain())
+        files = DeltaTable(site.lake / "tables/t").file_uris()
+        assert [pl.read_parquet(one)["_is_current"].n_unique() for one in files] == [1, 1]
 
 
 def test_a_commit_that_was_interrupted_long_ago_is_finished(site, tmp_path):

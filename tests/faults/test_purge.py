@@ -65,6 +65,50 @@ def test_a_header_that_was_data_leaves_the_ledger(site):
     assert site.statuses()[0] == (name_of(1), "purged")
 
 
+def test_a_header_that_was_data_and_loaded_leaves_the_ledger(site):
+    site.define(source="inbox/{date}.csv").deliver(name_of(1), f"{SECRET},b\nc,d\n")
+    succeeded(site.run())
+    for number in range(2, 28):
+        site.deliver(name_of(number), f"name,mail\n{number},x\n")
+        succeeded(site.run(), 1)
+    succeeded(site.project.purge("t", name_of(1)))
+    assert traces(site) == []
+    succeeded(site.run(verify=True))
+    assert site.table().height == 26
+
+
+def test_a_time_that_ended_another_version_is_erased(site):
+    feed = {"mode": "history", "key": "id", "snapshot": "changes", "valid_from": "at"}
+    site.define(
+        source="inbox/{date}.csv", columns={"id": "string", "at": "date", "v": "string"}, **feed
+    )
+    for number, at in ((1, "2020-01-01"), (2, "2021-03-04")):
+        site.deliver(name_of(number), f"id,at,v\n1,{at},{number}\n")
+        succeeded(site.run())
+    succeeded(site.project.purge("t", name_of(2)))
+    assert files_that_hold(site.lake, "1614816000000000") == []
+    assert len(list(site.lake.glob("tables/t/*.parquet"))) == 1
+
+
+def test_what_other_programs_left_is_erased_too(site):
+    define(site, "history").deliver(name_of(2), PRIVATE)
+    succeeded(site.run())
+    for left in ("tables/t/half.parquet", ".work/spark/t/killed/copy"):
+        (site.lake / left).parent.mkdir(parents=True, exist_ok=True)
+        (site.lake / left).write_text(SECRET)
+    succeeded(site.project.purge("t", name_of(2)))
+    assert traces(site) == []
+
+
+def test_a_snapshot_waits_for_a_part_in_place_of_a_purged_one(site):
+    site.define(source="inbox/*.csv", mode="replace", parts=2)
+    site.deliver("a.csv", "n\n1\n"), site.deliver("b.csv", "n\n2\n")
+    succeeded(site.run(date="2026-01-01"))
+    succeeded(site.project.purge("t", "b.csv"))
+    site.deliver("a.csv", "n\n3\n")
+    assert site.run(date="2026-01-02").exit_code == 3
+
+
 @pytest.mark.parametrize("source", ["inbox/{date}.csv", "inbox/*.csv"])
 def test_what_a_killed_run_left_is_erased_too(site, source):
     define(site, "append", source=source)

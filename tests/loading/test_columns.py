@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
+import forebay
+
 CSV, PARQUET = "inbox/{date}.csv", "inbox/{date}.parquet"
 HISTORY = {"mode": "history", "key": ["id"]}
 
@@ -270,3 +272,23 @@ def test_a_huge_row_group_keeps_its_values_and_record_numbers(site):
     site.define(source=PARQUET).deliver("2026-01-01.parquet", frame)
     assert site.run(memory=200_000).exit_code == 0
     assert site.rows("id", "v", "_line") == [(n, [n], n) for n in range(1, 3001)]
+
+
+@pytest.mark.parametrize("columns", [{}, {"columns": {"v": "string"}}])
+@pytest.mark.parametrize(("mode", "kept"), [("append", ["c", "b"]), ("replace", ["b"])])
+def test_partitions_by_the_business_date(site, mode, kept, columns):
+    site.define(source="inbox/{date}.csv", mode=mode, partition_by="_date", **columns)
+    for day, value in ((1, "a"), (2, "b"), (1, "c")):
+        site.deliver(f"2026-01-0{day}.csv", f"v\n{value}\n")
+        assert site.run(verify=True).exit_code == 0
+    assert site.project.maintain().exit_code == 0
+    table = site.table().sort("_date")
+    assert table["v"].to_list() == kept and table["_date"][-1].day == 2
+    assert site.project.show("t", as_of=None).sort("_date").equals(table)
+
+
+@pytest.mark.parametrize("name", ["_line", "_is_current"])
+def test_no_other_added_column_is_a_partition(site, name):
+    site.define(source="inbox/*", mode="history", key="id", partition_by=name)
+    with pytest.raises(forebay.DefinitionError, match="only _date"):
+        site.run()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import threading
 from contextlib import contextmanager
@@ -116,6 +117,7 @@ def test_folder_objects_and_the_lake_in_the_same_bucket_are_no_deliveries(site, 
     url = minio.bucket()
     minio.create(f"{url.removeprefix('s3://')}/empty/")
     minio.put(f"{url}/in/a.csv", "n\n1\n")
+    minio.put(f"{url}/in_$folder$", "")
     top = {
         "connections": {"c": minio.connection},
         "lake": {"path": f"{url}/lake", "connection": "c"},
@@ -123,6 +125,44 @@ def test_folder_objects_and_the_lake_in_the_same_bucket_are_no_deliveries(site, 
     site.define(top, source={"path": url, "connection": "c"})
     assert outcome(site) == outcome(site) == (0, None)
     assert site.statuses() == [("in/a.csv", "loaded")]
+
+
+@pytest.mark.parametrize("path", ["inbox", "/inbox/", "**"])
+def test_an_azure_folder_is_no_delivery(site, azurite, path):
+    url = azurite.bucket()
+    for folder in ("inbox", "inbox/empty"):
+        azurite.client(url.removeprefix("az://")).put(
+            folder, b"", attributes={"hdi_isfolder": "true"}
+        )
+    azurite.put(f"{url}/inbox/a.csv", "n\n1\n")
+    source = {"path": f"{url}/{path}", "connection": "c"}
+    assert outcome(site.define({"connections": {"c": azurite.connection}}, source=source)) == (
+        0,
+        None,
+    )
+    assert site.rows("n") == [("1",)]
+
+
+def test_an_empty_folder_object_exists(site, minio):
+    url = minio.bucket()
+    connection = {key: f"{value}\r" for key, value in minio.connection.items() if "key" in key}
+    top = {"connections": {"c": minio.connection | connection}}
+    wait = {"timeout": "0s", "child_items": "ignore"}
+    site.define(top, source={"path": f"{url}/in/*.csv", "connection": "c"}, wait=wait)
+    assert outcome(site)[0] == 3
+    minio.create(f"{url.removeprefix('s3://')}/in/")
+    assert outcome(site) == (0, None)
+
+
+def test_a_loaded_date_on_sftp_is_corrected_once_stable(site, sftp):
+    source = {"path": sftp.url(site.folder / "inbox") + "/{date}.csv", "connection": "c"}
+    wait = {"stable_for": "0.2s", "sleep": "50ms"}
+    site.define({"connections": {"c": sftp.connection}}, source=source, wait=wait)
+    for value in ("1", "22"):
+        os.utime(site.deliver("2026-01-02.csv", f"n\n{value}\n"), (9, 9))
+        assert len(site.project.plan(date="2026-01-02").feeds[0].deliveries) == len(value)
+        assert outcome(site, date="2026-01-02") == (0, None)
+        assert site.rows("n") == [(value,)]
 
 
 @pytest.mark.parametrize("kind", ["minio", "azurite"])
@@ -195,7 +235,7 @@ def test_a_wrong_password_is_named_but_not_shown(site, sftp):
 
 
 @contextmanager
-def password_server(folder, password):
+def password_server(folder, password, files=asyncssh.SFTPServer):
     """OpenSSH takes only the system's passwords, so this one is asyncssh."""
 
     class Door(asyncssh.SSHServer):
@@ -211,7 +251,7 @@ def password_server(folder, password):
             0,
             server_factory=Door,
             server_host_keys=[key],
-            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(folder)),
+            sftp_factory=lambda channel: files(channel, chroot=bytes(folder)),
         )
 
     key, loop = asyncssh.generate_private_key("ssh-ed25519"), asyncio.new_event_loop()
@@ -233,6 +273,19 @@ def test_a_password_from_the_environment(site, monkeypatch):
         assert outcome(site) == (0, None)
     assert site.statuses() == [("a.csv", "loaded")]
     assert "p@ss" not in everything_in(site.lake) and "p%40ss" not in everything_in(site.lake)
+
+
+def test_a_server_that_stops_answering_ends_the_run(site, monkeypatch):
+    class Stalled(asyncssh.SFTPServer):
+        async def open(self, *_):
+            await asyncio.sleep(60)
+
+    monkeypatch.setattr(sftp_files, "_PAUSES", ())
+    monkeypatch.setattr(sftp_files, "_LONGEST_SILENCE", 0.5)
+    with password_server(site.deliver("a.csv", "n\n1\n").parent, "pass", Stalled) as (port, key):
+        source = {"path": f"sftp://ann%40example.com:pass@127.0.0.1:{port}/~/*", "connection": "c"}
+        code, error = outcome(site.define({"connections": {"c": {"host_key": key}}}, source=source))
+    assert code == 4 and "does not answer" in error
 
 
 def test_a_source_that_is_down_falls_back(site, sftp, monkeypatch):

@@ -173,12 +173,66 @@ def test_a_stale_snapshot_does_not_follow_the_fallbacks(site, spare):
     assert site.rows("n") == [("new",)]
 
 
-def test_an_older_snapshot_at_the_fallback_is_passed_over(site):
-    site.define(source="inbox/c.csv", mode="replace", fallback=["inbox/spare/c.csv"])
+@pytest.mark.parametrize("name", ["c.csv", "c_{date}.csv"])
+def test_an_older_snapshot_at_the_fallback_is_passed_over(site, name):
+    site.define(source=f"inbox/{name}", mode="replace", fallback=["inbox/spare/c.csv"])
     os.utime(site.deliver("spare/c.csv", "n\nold\n"), (0, 0))
-    site.deliver("c.csv", "n\nnew\n")
+    loaded = site.deliver(name.format(date=DAY), "n\nnew\n")
     assert outcome(site) == outcome(site) == (0, None)
+    loaded.unlink()
+    assert outcome(site) == (0, None)
     assert site.rows("n") == [("new",)]
+
+
+@pytest.mark.parametrize(
+    ("source", "fallback", "spares", "late", "kept"),
+    [
+        ("*.csv", "*.txt", ["s.north.txt"], ["s.south.csv"], ["s.north.txt"]),
+        ("*/*.csv", "*/*.txt", ["north/a.txt"], ["south/a.csv"], ["north/a.txt"]),
+        ("*/{date}.csv", "*/{date}.csv", [f"12/{DAY}.csv"], [f"13/{DAY}.csv"], [f"12/{DAY}.csv"]),
+        ("**/{date}.csv", "{date}.csv", [f"{DAY}.csv"], [f"2026/{DAY}.csv"], []),
+        (
+            "{date}/*/a.csv",
+            "{date:%Y/%m/%d}/*/a.txt",
+            ["2026/01/02/north/a.txt", "2026/01/02/south/a.txt", "2026/01/02/west/a.txt"],
+            [f"{DAY}/north/a.csv", f"{DAY}/south/a.csv"],
+            ["2026/01/02/west/a.txt"],
+        ),
+    ],
+)
+def test_a_late_file_corrects_only_its_own_stand_in(site, source, fallback, spares, late, kept):
+    site.define(source=f"inbox/main/{source}", fallback=[f"inbox/spare/{fallback}"])
+    for place, names in (("spare", spares), ("main", late)):
+        for name in names:
+            site.deliver(f"{place}/{name}", f"n\n{name}\n")
+        assert outcome(site) == outcome(site) == (0, None)
+    assert set(site.table()["n"]) == {*late, *kept}
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "fallback", "spare"),
+    [
+        ("*.csv", "a.csv", "*.txt", "a.txt"),
+        ("{date:%Y%m%d_%H%M}.csv", "20260102_0600.csv", "{date}.csv", f"{DAY}.csv"),
+    ],
+)
+def test_a_fallback_adds_no_copy_of_a_loaded_or_purged_file(site, source, name, fallback, spare):
+    site.define(source=f"inbox/{source}", fallback=[f"inbox/spare/{fallback}"])
+    site.deliver(name, "n\n1\n"), site.deliver(f"spare/{spare}", "n\r\n1\r\n")
+    assert outcome(site) == outcome(site) == (0, None)
+    assert site.statuses() == [(name, "loaded")]
+    site.project.purge("t", name)
+    assert outcome(site) == (0, None)
+    assert site.statuses() == [(name, "purged")]
+
+
+def test_a_fallback_fills_a_gap_in_a_range(site):
+    site.define(source="inbox/{date}.csv", fallback=["inbox/spare/{date}.csv"])
+    for day, folder in enumerate(["", "spare/", ""], 1):
+        site.deliver(f"{folder}2026-01-0{day}.csv", f"n\n{day}\n")
+    for _ in range(2):
+        assert outcome(site, first="2026-01-01", last="2026-01-03") == (0, None)
+    assert site.rows("n") == [("1",), ("2",), ("3",)]
 
 
 @pytest.mark.parametrize("mode", ["append", "replace"])
@@ -227,6 +281,7 @@ def test_without_a_wait_the_fallback_is_tried_at_once(site):
     [
         ("l.csv", "feed,Source\nother,inbox/wrong/*.csv\nt,inbox/none/*.csv\n,inbox/spare/*.csv\n"),
         ("l.txt", "inbox/spare/*.csv\r\ninbox/wrong/*.csv\r\n"),
+        ("bare.txt", "*.none\ninbox/spare/*.csv\n"),
         ("l.json", '[{"path": "inbox/spare/*.csv"}]'),
         ("l.yaml", "- inbox/none/*.csv\n- inbox/spare/*.csv\n"),
     ],

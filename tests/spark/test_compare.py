@@ -58,6 +58,27 @@ def test_a_query_through_spark_connect_against_a_file_staged_on_s3(connect, mini
     assert minio.keys(staging) == []
 
 
+def test_variants_and_intervals_are_compared_as_text_in_any_zone(spark):
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "+05:30")
+    try:
+        rows = spark.sql(
+            """select parse_json('{"b":2,"a":1}') as v, array(parse_json('1')) as vs,
+            interval 2 years as i, timestamp_seconds(0) as t"""
+        )
+        expected = {"v": '{"a":1,"b":2}', "vs": "[1]", "i": "INTERVAL '2' YEAR"}
+        forebay.assert_same(rows, pl.DataFrame(expected | {"t": datetime(1970, 1, 1, tzinfo=UTC)}))
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+    with pytest.raises(forebay.UsageError, match="'none'"):
+        forebay.compare(spark.sql("select array() as none"), rows)
+
+
+def test_a_frame_is_no_delivered_file(spark):
+    frame = pl.DataFrame({"a": [1], "A": [2], "": pl.Series([2**100], dtype=pl.Int128)})
+    forebay.assert_same(frame, frame, engine=spark)
+
+
 def test_a_table_by_name_with_nested_values_against_no_rows(spark):
     nested = "select array(1) as a, map('k', 1.5) as m, named_struct('x', X'00') as s, null as n"
     spark.sql(nested).createOrReplaceTempView("nested")

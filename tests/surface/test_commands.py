@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import polars as pl
 import pytest
 from support import COMMAND
 
@@ -236,3 +237,27 @@ def test_feed_names_complete(site):
     site.define({"feeds": {name: {"source": "x.csv"} for name in ("orders", "stock")}})
     asked = {"_FOREBAY_COMPLETE": "complete_bash", "COMP_WORDS": "forebay run o", "COMP_CWORD": "2"}
     assert site.cli(env={**os.environ, **asked}).stdout.split() == ["orders"]
+
+
+def test_a_plan_names_the_run_that_it_planned(site):
+    site.define(source="inbox/a.csv").deliver("a.csv", "n\n1\n")
+    assert "forebay run t --date=2026-01-02" in site.cli("plan", "t", "--date", "2026-01-02").stdout
+
+
+def test_a_damaged_ledger_hides_no_other_feeds_status(site):
+    site.define({"feeds": {name: {"source": "inbox/a.csv"} for name in "ab"}})
+    site.deliver("a.csv", "n\n1\n")
+    site.run()
+    next(site.lake.glob("ledger/a/*.json")).write_text("{")
+    damaged, sound = site.project.status().feeds
+    assert (damaged.exit_code, len(sound.deliveries)) == (4, 1)
+
+
+def test_a_binary_key_is_found_as_it_is_shown(site):
+    site.define(source="inbox/{date}.parquet", mode="history", key="k")
+    site.deliver("2026-01-01.parquet", pl.DataFrame({"other": [1]}))
+    site.run()
+    assert site.project.show("t", key="0xff00").is_empty()
+    site.deliver("2026-01-01.parquet", pl.DataFrame({"k": [b"\xff\x00", b"a"]}))
+    site.run()
+    assert site.project.show("t", key="0xff00")["k"].to_list() == [b"\xff\x00"]

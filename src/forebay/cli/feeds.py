@@ -83,7 +83,10 @@ def plan(
             memory=memory,
             engine=engine,
         )
-    finish(result, as_json, o.same_project(project, param))
+    dates = {"--date": date, "--from": first, "--to": last}
+    scope = [*(feeds or ()), *(f"{option}={text}" for option, text in dates.items() if text)]
+    scope += ["--rescan"] * rescan + ["--refresh"] * refresh
+    finish(result, as_json, o.same_project(project, param), scope=scope)
 
 
 def status(
@@ -190,14 +193,18 @@ def purge(
 
 
 def finish(
-    result: "Result", as_json: bool, options: Sequence[str], everything: bool = False
+    result: "Result",
+    as_json: bool,
+    options: Sequence[str],
+    everything: bool = False,
+    scope: Sequence[str] = (),
 ) -> None:
     from forebay.report.outcomes import outcome
 
     if as_json:
         say_json(result.to_json())
     else:
-        say(outcome(result, options, everything))
+        say(outcome(result, options, everything, scope))
     for feed in result.feeds:
         if feed.error:
             complain(f"{feed.feed}: {feed.error}")

@@ -22,7 +22,7 @@ _SERVER = (
     r"(?s)(?:(?P<user>[^:/]+)(?::(?P<password>%s))?@)?"
     r"(?P<host>\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?(?P<path>/.*)?"
 )
-_BUCKET = re.compile(r"(?P<host>[\w.-]+(?:@[\w.-]+)?)(?:/(?P<path>.*))?", re.DOTALL)
+_BUCKET = re.compile(r"(?P<host>[\w.-]+(?:@[\w.-]+)?)(?:/+(?P<path>.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,9 @@ def fit_to_contract(feed: Feed) -> Feed:
         _check_role_types(feed)
     for key in ("key", "ignore", "order_by", "partition_by"):
         _check_unique((key,), getattr(feed, key))
+    for name in feed.partition_by:
+        if name != DATE and name_key(name) in map(name_key, feed.own_columns):
+            raise Misfit(("partition_by",), f"of Forebay's own columns, only {DATE} can be one")
     identity = {name_key(name) for name in feed.key}
     for name in feed.ignore:
         if name_key(name) in identity:

@@ -76,6 +76,7 @@ class Pattern:
         """The one file or folder that a pattern without wildcards and dates names."""
         self._units = tuple(_FIELDS[token].unit for token in tokens if token in _FIELDS)
         self.dated = bool(self._units)
+        self.timed = "hour" in self._units
         self.wild = "*" in tokens or "**" in tokens
         _check(self._segments, tokens, self._units)
         last = segments[-1]

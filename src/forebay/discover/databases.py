@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from forebay.definition.contract import name_key
 from forebay.definition.database import VENDORS
-from forebay.discover.proposal import Proposal, ProposedFeed, counted, relative
+from forebay.definition.feed import Feed
+from forebay.discover.proposal import Proposal, ProposedFeed, counted, free_name, relative
 from forebay.errors import UsageError
 
 _SQLITE_URL = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)", re.DOTALL)
@@ -49,6 +51,16 @@ def propose_tables(url: str, table: str | None, proposal: Proposal) -> None:
         keys: dict[str, Any] = {"source": {"table": one.name}, "mode": "replace"}
         if one.primary_key:
             keys |= {"mode": "history", "key": one.primary_key}
+        own = Feed.model_construct(mode=keys["mode"]).own_columns
+        taken = set(map(name_key, one.columns))
+        renamed = {
+            free: name for name in one.columns if (free := free_name(name, taken, own)) != name
+        }
+        if renamed:
+            declared = {name: {} for name in one.primary_key if name not in renamed.values()}
+            declared |= {free: {"aliases": [name]} for free, name in renamed.items()}
+            keys["columns"] = declared
+            keys["drift"] = "add"
         summary = counted(len(one.columns), "column") + (
             "" if one.primary_key else ", no primary key"
         )

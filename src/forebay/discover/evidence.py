@@ -158,5 +158,7 @@ def _common_type(types: set[str]) -> str | None:
         return None if common else "string"
     if types - {"null"} == {"date", "timestamp"}:
         return "timestamp"
+    if types - {"null"} == {"binary", "string"}:
+        return "binary"
     roomy = dict.fromkeys(INTEGER_DIGITS, "integer") | {"null": "string"}
     return roomy.get(common or "null", common)

@@ -149,7 +149,7 @@ def _delta_table(location: str, folder: Inspection) -> Inspection:
     try:
         table = DeltaTable(store.url(""), storage_options=store.options())
         sizes = table.get_add_actions().column("size_bytes").to_pylist()
-        committed = next(iter(table.history(1))).get("timestamp")
+        committed = next(iter(table.history(1)), {}).get("timestamp")
     except DeltaError as error:
         return replace(folder, problem=scrub(f"Its Delta log cannot be read: {error}"))
     except OSError as error:

@@ -99,8 +99,8 @@ def _common(texts: list[str]) -> str:
         start = common_start(words)
         end = common_start([one[len(start) :][::-1] for one in words])
         shared = "".join(start) + "*" + "".join(reversed(end))
-    # A pattern cannot escape its own marks, but * matches them.
-    return re.sub(r"\*+", "*", re.sub(r"(?i)\{(?=\s*date\b)", "*", shared))
+    # A pattern cannot hold its own marks, or bytes that are not text, but * matches them.
+    return re.sub(r"\*+", "*", re.sub(r"(?i)\{(?=\s*date\b)|[\udc80-\udcff]", "*", shared))
 
 
 def feed_name(pattern: str, folder: str) -> str:

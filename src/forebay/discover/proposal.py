@@ -3,13 +3,14 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from forebay.definition.agreement import is_feed_name
+from forebay.definition.contract import name_key
 from forebay.definition.secrets import conceal_passwords
 
 SCHEMA_FILE = "forebay.schema.json"
@@ -159,3 +160,11 @@ def relative(path: Path, project: Path) -> str:
     near = path.is_relative_to(folder.parent) and folder.parent != Path(folder.anchor)
     spelled = Path(os.path.relpath(path, folder)).as_posix() if near else path.as_posix()
     return f"./{spelled}" if spelled.startswith("~") else spelled
+
+
+def free_name(name: str, taken: Collection[str], own: Collection[str]) -> str:
+    """Another name for a column that has one of Forebay's `own`. `taken` holds `name_key`s."""
+    if name_key(name) in own:
+        while name_key(name := f"source{name}") in taken:
+            name = f"_{name}"
+    return name

@@ -9,17 +9,20 @@ import polars as pl
 from forebay.definition.contract import name_key
 from forebay.definition.feed import DATE, DELIVERY, LINE
 from forebay.definition.format import Format
+from forebay.definition.pattern import Pattern
 from forebay.delivery import Refusal
 from forebay.discover.evidence import Evidence
 from forebay.discover.grouping import Group
 from forebay.discover.keys import KeySearch
 from forebay.discover.numbers import MARKS, PLAIN, Marks
-from forebay.discover.proposal import ProposedFeed, counted, some
+from forebay.discover.proposal import ProposedFeed, counted, free_name, some
 from forebay.discover.renames import find_columns
 from forebay.discover.samples import Sample, letters
 from forebay.formats.document import Document
 from forebay.formats.heading import made_up_name
+from forebay.sources.files.listing import safe_name
 
+_OWN = (DELIVERY, LINE, DATE)
 _HELD_BYTES = 2**22
 _AFFECTED_BYTES = {"encoding": rb"[\x00\x80-\xff]", "escape": rb"\\"}
 _SETTING_CHOICES = {
@@ -32,8 +35,11 @@ _SETTING_CHOICES = {
 class Survey:
     def __init__(self, group: Group, given: dict[str, Any]) -> None:
         self._group, self._given = group, given
+        self._folder = Pattern(group.pattern).folder
         self._samples = [one for one in group.samples if one.document]
-        self._spellings = {_free_name(names): names for names in find_columns(self._samples)}
+        columns = find_columns(self._samples)
+        taken = {name_key(name) for names in columns for name in names}
+        self._spellings = {free_name(names[-1], taken, _OWN): names for names in columns}
         self._column_of = {
             name_key(one): name for name, names in self._spellings.items() for one in names
         }
@@ -176,8 +182,8 @@ class Survey:
     def _layout(self, sample: Sample, shared: dict[str, Any]) -> dict[str, Any]:
         own = {key: value for key, value in sample.settings.items() if key not in shared}
         layout: dict[str, Any] = {
-            "name": sample.key,
-            "when": {"file": glob.escape(sample.key.rpartition("/")[2])},
+            "name": safe_name(sample.key),
+            "when": {"file": glob.escape(safe_name(sample.key.removeprefix(self._folder)))},
         }
         if own:
             layout["format"] = own
@@ -227,8 +233,3 @@ class Survey:
 
 def _mark_keys(marks: Marks) -> dict[str, str | None]:
     return {"decimal": None if marks[0] == "." else marks[0], "thousands": marks[1]}
-
-
-def _free_name(spellings: list[str]) -> str:
-    name = spellings[-1]
-    return f"source{name}" if name_key(name) in (DELIVERY, LINE, DATE) else name

@@ -11,7 +11,7 @@ from forebay.engines.scratch import scratch_folder
 from forebay.engines.spark_address import spark_address
 from forebay.errors import needs_extra
 from forebay.progress import Progress, silent
-from forebay.stores.store import Store
+from forebay.stores.store import Blob
 
 
 @contextmanager
@@ -21,11 +21,11 @@ def open_engine(
     progress: Progress = silent,
     *,
     scratch: Path | None = None,
-    lake: Store | None = None,
+    staging: Blob | None = None,
 ) -> Iterator[tuple[Engine, Path]]:
     """The engine, and a local scratch folder that lives at least as long.
 
-    `lake` is where files go that tasks on other machines must read.
+    `staging` is the folder where files go that tasks on other machines must read.
     """
     address, budget = spark_address(engine), memory_budget(memory)
     with nullcontext(scratch) if scratch else scratch_folder() as folder:
@@ -36,6 +36,6 @@ def open_engine(
             with needs_extra("spark"):
                 from forebay.engines.spark import SparkEngine
                 from forebay.engines.spark_session import session_at
-            opened = SparkEngine(session_at(address), budget, folder, lake, progress)
+            opened = SparkEngine(session_at(address), budget, folder, staging, progress)
         with closing(opened):
             yield opened, folder

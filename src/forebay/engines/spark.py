@@ -33,7 +33,7 @@ from forebay.engines.spark_worker import (
 )
 from forebay.errors import ForebayError, SystemFault, UsageError
 from forebay.progress import Progress, silent
-from forebay.stores.store import Blob, Store
+from forebay.stores.store import Blob
 
 _MOST_MEMORY_FOR_A_CORE = 1536 * 2**20
 _SMALLEST_BUCKET = 8 * 2**20
@@ -110,7 +110,7 @@ class SparkEngine:
         session: SparkSession,
         memory: int,
         scratch: Path,
-        lake: Store | None = None,
+        staging: Blob | None = None,
         progress: Progress = silent,
     ) -> None:
         if not hasattr(DataFrame, "repartitionById"):
@@ -118,7 +118,7 @@ class SparkEngine:
         self.session, self._progress = session, progress
         self._stages: list[_Stage[object]] = []
         with explained("The Spark session cannot be used"):
-            self.staging = Staging(None if runs_here(session) else lake, scratch)
+            self.staging = Staging(None if runs_here(session) else staging, scratch)
         # Tasks are sized as they would be here, but a large driver says nothing of the executors.
         self._sizes = EmbeddedEngine(min(memory, cores() * _MOST_MEMORY_FOR_A_CORE), scratch)
         self.split_size = self._sizes.split_size

@@ -13,7 +13,6 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import cast
 
 from py4j.protocol import Py4JError
@@ -32,6 +31,7 @@ _OWN_SETTINGS = {
 _TRIES_TO_CONNECT = 4
 _LONGEST_CAUSE = 600
 _starting = threading.Lock()
+_connections: dict[str, SparkSession] = {}
 
 # No pandas frame is ever made here.
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
@@ -43,12 +43,12 @@ def session_at(address: object) -> SparkSession:
         return cast(SparkSession, address)
     with _starting, explained("Spark could not be reached"):
         if address.startswith("sc://"):
-            return _connect(address)
+            return _connected(address)
         active = _active()
         if active is None:
             remote = conceal_passwords(os.environ.get("SPARK_REMOTE", ""))
             if address == ANY_SPARK and remote.startswith("sc://"):
-                return _connect(remote)
+                return _connected(remote)
             return _start(None if address == ANY_SPARK else address)
         if address not in (ANY_SPARK, master_of(active)):
             raise UsageError(
@@ -108,7 +108,16 @@ def _start(master: str | None) -> SparkSession:
     return session
 
 
-@cache
+def _connected(url: str) -> SparkSession:
+    """A server closes a session that has been idle for an hour."""
+    if url in _connections:
+        with suppress(PySparkException):
+            _connections[url].conf.get("spark.sql.session.timeZone")
+            return _connections[url]
+    _connections[url] = _connect(url)
+    return _connections[url]
+
+
 def _connect(url: str) -> SparkSession:
     """Not through the usual builder, which would switch the whole process to Connect."""
     with needs_extra("spark"):

@@ -4,16 +4,14 @@ import uuid
 from pathlib import Path
 
 from forebay.stores.local import LocalStore
-from forebay.stores.store import Blob, Store
-
-WORK = ".work"
+from forebay.stores.store import Blob
 
 
 class Staging:
-    def __init__(self, store: Store | None, scratch: Path) -> None:
-        """Without a store, the executors are taken to see this machine's files."""
-        self._store, self._scratch = store, scratch
-        self._folder = f"{WORK}/spark-{uuid.uuid4().hex}"
+    def __init__(self, folder: Blob | None, scratch: Path) -> None:
+        """Without a folder, the executors are taken to see this machine's files."""
+        self._store, self._scratch = folder.store if folder else None, scratch
+        self._folder = f"{folder.key if folder else 'spark'}/{uuid.uuid4().hex}"
         self._shared: dict[Path, Blob] = {}
         self._waiting: list[tuple[str, Path]] = []
         self._used = False
@@ -26,7 +24,7 @@ class Staging:
             return Blob(LocalStore(path.parent), path.name)
         if path not in self._shared:
             self._shared[path] = self._new_place()
-            self._waiting.append((self._shared[path].key, path))
+            self._waiting.append((self._shared[path].key, path.resolve()))
         return self._shared[path]
 
     def new_marker(self) -> Blob:

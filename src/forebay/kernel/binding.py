@@ -165,7 +165,7 @@ def _require(feed: Feed, places: Collection[str], heading: Heading, unknown: Seq
     undeclared = (
         name
         for name in (*feed.order_by, *feed.deleted_when, *feed.partition_by)
-        if name not in contract
+        if name not in contract and name not in feed.own_columns
     )
     required = (name for name, column in contract.items() if column.required)
     needed = dict.fromkeys([*feed.key, *filter(None, [feed.valid_from]), *undeclared, *required])

@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,6 +12,7 @@ from typing import Any
 
 from forebay.delivery import Delivery
 from forebay.errors import SystemFault, UsageError
+from forebay.lake.redacting import redact_entry
 from forebay.lake.state import State, encode, shape_id
 from forebay.stores.store import Store
 
@@ -83,17 +84,18 @@ class Ledger:
             return
         self._checkpoint()
 
-    def redact(self, delivery_id: str) -> None:
-        """Takes a purged delivery's reasons out of earlier entries, since they can quote it."""
-        for number in range(1, self.number + 1):
-            data = self._store.get(self._key(number))
-            if delivery_id.encode() not in data:
-                continue
-            body = json.loads(data)
-            for one in body["deliveries"]:
-                if one["id"] == delivery_id and one.pop("reasons", None):
-                    self._store.put(self._key(number), json.dumps(body).encode())
-        if self._checkpoints():
+    def redact(self, delivery_id: str, names: Collection[str]) -> None:
+        """Takes what can quote a purged delivery out of all entries. `names` are only its own."""
+        checkpoints = self._checkpoints()
+        self._store.delete(key for _, key in checkpoints)
+        newest, self.state, self.number = self.number, State(), 0
+        for number in range(1, newest + 1):
+            body = json.loads(data := self._store.get(self._key(number)))
+            redact_entry(body, delivery_id, names)
+            if body != json.loads(data):
+                self._store.put(self._key(number), json.dumps(body).encode())
+            self._apply(body)
+        if checkpoints:
             self._checkpoint()
 
     def _checkpoint(self) -> None:

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -69,6 +70,19 @@ def forget_past(table: Table, snapshot: Snapshot, stored: set[str]) -> None:
     hint = {"version": snapshot.version, "size": rows.num_rows}
     table.store.put(_hint_key(table), json.dumps(hint).encode())
     table.store.delete(key for version, _, key in log_files(table) if version < snapshot.version)
+
+
+def removed_before_the_log(table: Table, since: datetime) -> set[str]:
+    """Files that left the table since then, by commits that `forget_past` has taken away."""
+    import polars as pl
+
+    first = [version for version, _, _ in log_files(table)[:1]]
+    item = first and table.store.stat(table.log_key(first[0], "checkpoint.parquet"))
+    if not item or item.modified <= since:
+        return set()
+    removed = pl.read_parquet(table.store.get(item.key), columns=["remove"]).unnest("remove")
+    recent = removed.filter(pl.col("deletionTimestamp") > since.timestamp() * 1000)
+    return set(map(unquote, recent["path"]))
 
 
 def deletion_vectors(table: Table, snapshot: Snapshot) -> dict[str, Action]:

@@ -48,7 +48,8 @@ class TableFile:
 
     def may_overlap(self, column: str, first: datetime | None, last: datetime | None) -> bool:
         """Whether a value of a timestamp column may lie between these, both included."""
-        low, high = self.low.get(column), self.high.get(column)
+        only = self.partition.get(column)
+        low, high = only or self.low.get(column), only or self.high.get(column)
         if self.rows is not None and self.nulls.get(column) == self.rows:
             return False
         # Other writers cut the greatest timestamp to whole milliseconds.

@@ -105,7 +105,7 @@ def table_shape(shapes: Sequence[Shape], feed: Feed) -> Shape:
     columns = Columns(feed)
     for shape in shapes:
         columns.add(shape)
-    columns.add(tuple((name, "null") for name in feed.partition_by))
+    columns.add(tuple((name, "null") for name in feed.partition_by if name not in feed.own_columns))
     own = ["timestamp", "timestamp", "boolean", "binary", "binary"]
     return (*columns.shape, *zip(feed.own_columns, ["string", "integer", *own], strict=False))
 

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from forebay.delivery import Delivery, delivery_id
+from forebay.delivery import Delivery, Status, delivery_id
 from forebay.errors import NothingArrived
 from forebay.lake.state import State
 from forebay.pipeline.job import Job
@@ -82,8 +82,8 @@ class _Landing:
     def on(self, date: datetime) -> list[Delivery]:
         return self._state.on(date)
 
-    def date_before(self, date: datetime) -> datetime | None:
-        return self._state.date_before(date)
+    def date_before(self, date: datetime | None, status: Status = "loaded") -> datetime | None:
+        return self._state.date_before(date, status)
 
     def local_copy(self, delivery: Delivery) -> Path:
         return self._job.zones.local_copy(delivery, self._job.scratch)
@@ -149,7 +149,8 @@ class _Landing:
             return
         tried = set(map(id, unread))
         copies |= self._fetch([offer for offer in offers if id(offer) not in tried])
-        if not self._is_complete(self._stamp, offers):
+        purged = {key for key, copy in copies.items() if self._is_purged(copy, self._stamp)}
+        if not self._is_complete(self._stamp, [one for one in offers if id(one) not in purged]):
             return
         for key, copy in sorted(copies.items(), key=lambda item: item[1].offer.name):
             versions = earlier[key]
@@ -241,6 +242,12 @@ class _Landing:
         else:
             self._arrive(copy, date, slot=corrects[-1].slot if corrects else None)
 
+    def _is_purged(self, copy: _Copy, date: datetime) -> bool:
+        return any(
+            one.status == "purged" and (one.date == date or not (copy.offer.date or one.dated))
+            for one in self._state.with_digest(copy.fetched.digest)
+        )
+
     def _note_mark(self, copy: _Copy) -> None:
         if copy.offer.mark is not None and self._marks.get(copy.offer.name) != copy.offer.mark:
             self.intake.marks[copy.offer.name] = copy.offer.mark
@@ -260,11 +267,7 @@ class _Landing:
             # An earlier version has come back. What a person decided about it still holds.
             self.intake.arrivals.append(replace(known, sequence=self._sequence))
             return
-        dated = copy.offer.date is not None
-        if any(
-            one.status == "purged" and (one.date == date or not (dated or one.dated))
-            for one in self._state.with_digest(digest)
-        ):
+        if self._is_purged(copy, date):
             self.intake.notes.append(f"{name} has the bytes of a purged delivery, and stays out.")
             return
         self.intake.landed[identity] = copy.path
@@ -273,7 +276,7 @@ class _Landing:
                 identity,
                 name,
                 date,
-                dated,
+                copy.offer.date is not None,
                 digest,
                 sha256,
                 size,

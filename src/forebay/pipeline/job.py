@@ -13,7 +13,7 @@ from forebay.lake.table import Table
 from forebay.lake.zones import Zones
 from forebay.pipeline.contracts import by_delivery, resolve_contract
 from forebay.progress import Progress, silent
-from forebay.stores.store import Store
+from forebay.stores.store import Blob, Store
 
 if TYPE_CHECKING:
     from forebay.engines.engine import Engine
@@ -72,10 +72,16 @@ class Job:
         from forebay.engines.choosing import open_engine
 
         asked = self.resources
+        staging = Blob(self.store, self.staging_folder)
         opening = open_engine(
-            asked.engine, asked.memory, self.report, scratch=self.scratch, lake=self.store
+            asked.engine, asked.memory, self.report, scratch=self.scratch, staging=staging
         )
         return self._exits.enter_context(opening)[0]
+
+    @property
+    def staging_folder(self) -> str:
+        """For files that tasks on other machines must read."""
+        return f"{WORK}/spark/{self.name}"
 
     @property
     def own_contract(self) -> Callable[[str], Feed] | None:

@@ -11,7 +11,7 @@ from forebay.delivery import Delivery
 from forebay.engines.scratch import remove_abandoned
 from forebay.lake.commit import PENDING, TABLE_FACT, TableChange, is_behind
 from forebay.lake.ledger import Entry, Ledger
-from forebay.lake.log import actions_of, checkpoint
+from forebay.lake.log import actions_of, checkpoint, removed_before_the_log
 from forebay.lake.parquet import TableFiles
 from forebay.lake.state import State
 from forebay.lake.table import Snapshot, TableFile
@@ -98,6 +98,7 @@ def _old_table_files(
     if fact and is_behind(snapshot, fact):
         return []  # a commit is set aside, and its files are in no log yet
     needed = {file.path for file in snapshot.files} if snapshot else set()
+    needed |= removed_before_the_log(job.table, cutoff)
     old = []
     for item in job.store.list(folder):
         path = item.key.removeprefix(f"{folder}/")
@@ -127,9 +128,9 @@ def _leftovers(job: Job, state: State, cutoff: datetime) -> Iterator[str]:
     for item in job.store.list(f"ledger/{job.name}"):
         if item.is_draft and item.modified <= cutoff:
             yield item.key
-    # A local lake's work folders carry locks, and go as soon as their process has.
-    if job.store.local_path(WORK) is None:
-        yield from (item.key for item in job.store.list(WORK) if item.modified <= cutoff)
+    # A local lake's other work folders carry locks, and go as soon as their process has.
+    work = job.staging_folder if job.store.local_path(WORK) else WORK
+    yield from (item.key for item in job.store.list(work) if item.modified <= cutoff)
 
 
 def _is_spare(job: Job, state: State, zone: str, file: Stored, owner: Delivery | None) -> bool:

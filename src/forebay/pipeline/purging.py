@@ -51,7 +51,7 @@ def _erase(job: Job, ledger: Ledger, target: Delivery) -> State:
     commit(job, ledger, Entry("purge"), standing.snapshot, change)
     job.zones.erase(target)
     job.store.delete(leftovers)
-    ledger.redact(target.id)
+    ledger.redact(target.id, _own_names(job, state, target))
     snapshot = table.open()
     doomed = set(_old_table_files(job, state, snapshot, in_folder))
     job.store.delete(sorted(doomed))
@@ -61,9 +61,18 @@ def _erase(job: Job, ledger: Ledger, target: Delivery) -> State:
     return state
 
 
+def _own_names(job: Job, state: State, target: Delivery) -> set[str]:
+    """Its columns that nothing else has. In a file that lacked its header, they are data."""
+    others = {one.shape or () for one in state.deliveries() if one.status != "purged"}
+    kept = {name for shape in others for name, _ in shape}.union(job.feed.columns or ())
+    kept |= {name for name, _ in (state.fact(TABLE_FACT) or {}).get("shape", ())}
+    return {name for name, _ in target.shape or ()} - kept
+
+
 def _leftovers(job: Job, state: State, target: Delivery) -> Iterator[str]:
     """An interrupted run leaves what it made of an undated file under an id that no entry names."""
     yield from (item.key for item in job.store.list(f"ledger/{job.name}") if item.is_draft)
+    yield from (item.key for item in job.store.list(job.staging_folder))
     yield from (one.item.key for one in job.zones.stored("rejects") if not state.get(one.delivery))
     for zone in () if target.dated else ZONES:
         for one in job.zones.stored(zone):
@@ -76,6 +85,8 @@ def _old_table_files(
     job: Job, state: State, snapshot: Snapshot | None, listed: list[Item]
 ) -> Iterator[str]:
     live = {job.table.blob(file.path).key for file in snapshot.files} if snapshot else set()
+    # There, one of its values may be the end of another delivery's version.
+    all_of_them = job.feed.mode == "history" and job.feed.valid_from
     for item in listed:
         path = item.key.removeprefix(f"{job.table.folder}/")
         is_old_data = (
@@ -86,7 +97,10 @@ def _old_table_files(
         if (
             item.is_draft
             or path.startswith(f"{PENDING}/")
-            or (is_old_data and _holds_erased_rows(Blob(job.store, item.key), state))
+            or (
+                is_old_data
+                and (all_of_them or _holds_erased_rows(Blob(job.store, item.key), state))
+            )
         ):
             yield item.key
 
@@ -102,4 +116,6 @@ def _holds_erased_rows(blob: Blob, state: State) -> bool:
         ids = rows.select(pl.col(DELIVERY).unique()).collect().to_series()
     except FileNotFoundError:  # a run that lost its race has taken it away
         return False
+    except pl.exceptions.PolarsError:  # half written by another tool, and so of no use
+        return True
     return any(one is None or one.status == "purged" for one in map(state.get, ids))

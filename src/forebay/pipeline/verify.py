@@ -14,7 +14,7 @@ import polars as pl
 from forebay.definition.feed import DATE, Feed
 from forebay.delivery import Delivery, Refusal, Shape, spell_instant
 from forebay.engines.routing import quickest_buckets
-from forebay.errors import SystemFault
+from forebay.errors import SystemFault, UsageError
 from forebay.lake.commit import TABLE_FACT, CannotFinish, finish, has_shape
 from forebay.lake.ledger import Entry, Ledger, Overtaken
 from forebay.lake.slices import DamagedFile, TableColumns, cut_table, may_last_until
@@ -105,6 +105,11 @@ def _check_digests(job: Job, deliveries: Sequence[Delivery]) -> Iterator[Mismatc
         else []
     )
     for one, digest in zip(deliveries, (digest for pack in found for digest in pack), strict=True):
+        if digest is None and job.store.stat(job.zones.key(one)):
+            raise UsageError(
+                f"Spark's executors cannot see {job.zones.key(one)}. They need the lake to be in "
+                "an object store, or in a folder that every machine has at the same path."
+            )
         if digest != one.sha256:
             code, what = (
                 ("raw_changed", "no longer has the delivered bytes")

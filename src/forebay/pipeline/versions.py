@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 import polars as pl
 
@@ -48,8 +49,10 @@ def may_hold_period(file: TableFile, feed: Feed, first: int, last: int | None = 
 
 def is_mixed(file: TableFile, feed: Feed) -> bool:
     """Whether it may hold both current and closed versions, as after another tool's OPTIMIZE."""
-    open_ended = file.nulls.get(feed.history_columns.valid_to)
-    return feed.mode == "history" and open_ended not in (0, file.rows)
+    closed = file.may_overlap(
+        feed.history_columns.valid_to, None, END_OF_TIME - timedelta.resolution
+    )
+    return feed.mode == "history" and closed and may_hold_current(file, feed)
 
 
 def in_time_order(files: Iterable[TableFile], feed: Feed) -> list[TableFile]:

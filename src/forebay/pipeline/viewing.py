@@ -1,5 +1,6 @@
 """Reading a feed's rows and its bad rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -16,6 +17,7 @@ from forebay.lake.commit import TABLE_FACT
 from forebay.lake.ledger import Ledger
 from forebay.lake.state import to_micros
 from forebay.lake.table import TableFile
+from forebay.lake.zones import Zones
 from forebay.pipeline.job import Job
 from forebay.pipeline.redefinition import recorded_feed
 from forebay.pipeline.rows import stored_end, table_files
@@ -66,14 +68,14 @@ def rows(
                 yield pl.DataFrame([found[cell(name)].alias(name) for name, _ in shown])
 
 
-def rejects(job: Job, deliveries: Sequence[Delivery], most: int | None = None) -> pl.DataFrame:
+def rejects(zones: Zones, deliveries: Sequence[Delivery], most: int | None = None) -> pl.DataFrame:
     """`most` limits the rows of each delivery."""
     found = [REJECT_COLUMNS.to_frame()]
     for one in deliveries:
         parts: list[pl.DataFrame] = []
-        for key in job.zones.rejects_keys(one):
+        for key in zones.rejects_keys(one):
             if most is None or sum(map(len, parts)) < most:
-                parts.append(pl.read_parquet(job.store.get(key), n_rows=most))
+                parts.append(pl.read_parquet(zones.store.get(key), n_rows=most))
         if parts:
             listed = pl.concat(parts).sort("line", maintain_order=True).slice(0, most)
             found.append(
@@ -120,9 +122,14 @@ def _key_parts(feed: Feed, shape: Shape, key: Sequence[str | None] | None) -> di
     by_cell = {cell(name): (name, stored_type(type_name)) for name, type_name in shape}
     parts = {}
     for asked, text in zip(feed.key, key, strict=True):
+        if cell(asked) not in by_cell:  # nothing is loaded
+            continue
         name, type_name = by_cell[cell(asked)]
         if not text:
             parts[name] = widen(pl.Series([None]), type_name)
+            continue
+        if type_name == "binary" and re.fullmatch("0x([0-9a-fA-F]{2})+", text):  # as it is shown
+            parts[name] = pl.Series([bytes.fromhex(text[2:])])
             continue
         reading = read_stated((text,), type_name, Format(), ())
         if reading.problems is not None:

@@ -24,6 +24,7 @@ from forebay.reconcile.running import checking_dates, run_comparison
 from forebay.reconcile.side import SIDES, OpenSide, Side
 from forebay.reconcile.spark_side import engine_for
 from forebay.stores.opening import open_store
+from forebay.stores.store import Blob
 
 Amount = str | float | Decimal
 
@@ -77,8 +78,8 @@ def compare(
     given = [one if isinstance(one, Side) else Side(one) for one in (source, target)]
     try:
         declared = setting.contract(os.fspath(contract)) if contract else None
-        shared = open_store(os.fspath(staging), setting.folder) if staging else None
-        with open_engine(engine_for(given, engine), memory, progress, lake=shared) as (
+        shared = Blob(open_store(os.fspath(staging), setting.folder), ".work") if staging else None
+        with open_engine(engine_for(given, engine), memory, progress, staging=shared) as (
             opened,
             scratch,
         ):

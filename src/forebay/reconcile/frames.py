@@ -18,7 +18,8 @@ from forebay.kernel.compare_reading import LINE
 from forebay.kernel.dtypes import has_finer_digits, storable, type_name
 from forebay.kernel.instants import TOO_FINE
 from forebay.reconcile.files import open_files
-from forebay.reconcile.side import OpenSide
+from forebay.reconcile.side import OpenSide, Piece
+from forebay.stores.store import Blob
 
 _BYTES_OF_A_CELL = 16
 
@@ -29,10 +30,19 @@ class _FramePiece:
     start: int
 
     def read(self) -> pl.DataFrame:
-        return numbered(self.rows, self.start)
+        return _numbered(self.rows, self.start)
 
 
-def numbered(rows: pl.DataFrame, start: int) -> pl.DataFrame:
+@dataclass(frozen=True)
+class StagedPiece:
+    blob: Blob
+    start: int
+
+    def read(self) -> pl.DataFrame:
+        return _numbered(pl.read_ipc_stream(self.blob.read()), self.start)
+
+
+def _numbered(rows: pl.DataFrame, start: int) -> pl.DataFrame:
     return rows.with_columns((pl.int_range(pl.len()) + start + 1).alias(LINE))
 
 
@@ -60,10 +70,9 @@ def open_frame(data: Any, format: Format, engine: Engine, scratch: Path) -> Open
 
 def _open(data: Any, label: str, format: Format, engine: Engine, scratch: Path) -> OpenSide:
     frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data)
-    # Spark would send rows that tasks hold to every executor, with each stage.
-    if isinstance(frame, pl.LazyFrame) or not isinstance(engine, EmbeddedEngine):
+    if isinstance(frame, pl.LazyFrame):
         path = scratch / f"{uuid.uuid4().hex}.parquet"
-        frame.lazy().sink_parquet(path)
+        frame.sink_parquet(path)
         return open_files(label, [(path.name, path)], format, (), engine, scratch)
     for column in frame:
         if not format.truncate and has_finer_digits(column):
@@ -72,6 +81,15 @@ def _open(data: Any, label: str, format: Format, engine: Engine, scratch: Path) 
     size = int(cells.estimated_size()) + _BYTES_OF_A_CELL * cells.width * cells.height
     step = max(1, cells.height * engine.split_size // max(1, size))
     pieces = [
-        _FramePiece(cells.slice(start, step), start) for start in range(0, cells.height, step)
+        _piece(cells.slice(start, step), start, engine, scratch)
+        for start in range(0, cells.height, step)
     ]
     return OpenSide(label, fields_of(frame.columns, cells), pieces, format)
+
+
+def _piece(rows: pl.DataFrame, start: int, engine: Engine, scratch: Path) -> Piece:
+    if isinstance(engine, EmbeddedEngine):
+        return _FramePiece(rows, start)
+    # Spark would send rows that tasks hold to every executor, with each stage.
+    rows.write_ipc_stream(path := scratch / uuid.uuid4().hex, compression="lz4")
+    return StagedPiece(engine.share(path), start)

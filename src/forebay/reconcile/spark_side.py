@@ -1,24 +1,26 @@
 """A Spark table, query or DataFrame as a side. Only opening one imports pyspark."""
 
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
 import pyarrow as pa
+from polars.exceptions import PanicException, PolarsError
 
 from forebay.definition.format import Format
 from forebay.engines.engine import Engine
 from forebay.engines.spark_address import ANY_SPARK, is_from_pyspark, spark_address
 from forebay.errors import UsageError
-from forebay.reconcile.frames import as_cells, fields_of, numbered
+from forebay.reconcile.frames import StagedPiece, as_cells, fields_of
 from forebay.reconcile.side import OpenSide, Side
 from forebay.stores.store import Blob
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructField
 
     from forebay.engines.spark import SparkEngine
 
@@ -52,8 +54,6 @@ def open_spark(
     side: Side, word: str, format: Format, engine: Engine, params: Mapping[str, str]
 ) -> OpenSide:
     """Spark computes the rows once and stages them, since a query may not give them twice alike."""
-    from pyspark.sql.pandas.types import to_arrow_schema
-
     from forebay.engines.spark_session import explained
 
     spark = cast("SparkEngine", engine)
@@ -61,12 +61,14 @@ def open_spark(
         label, rows = _named_rows(side, word, spark.session, params)
         names = rows.columns
         rows = rows.toDF(*map(str, range(len(names))))
-        no_rows = as_cells(pl.DataFrame(to_arrow_schema(rows.schema, timezone="UTC").empty_table()))
-    save = partial(_save, spark.staging.new_marker(), engine.split_size)
+        rows = rows.selectExpr(*map(_comparable, rows.schema.fields))
+        schema = pa.schema(map(_arrow_field, rows.schema.fields, names))
+    no_rows = as_cells(pl.DataFrame(schema.empty_table()))
+    save = partial(_save, spark.staging.new_marker(), engine.split_size, schema)
     pieces, start = [], 0
     for files in spark.over_partitions(f"Reading the {word} from Spark", rows, save):
         for blob, height in files:
-            pieces.append(_StagedPiece(blob, start))
+            pieces.append(StagedPiece(blob, start))
             start += height
     return OpenSide(label, fields_of(names, no_rows), pieces, format)
 
@@ -92,22 +94,40 @@ def _named_rows(
     return "a query in Spark", session.sql(query, dict(params))
 
 
-@dataclass(frozen=True)
-class _StagedPiece:
-    blob: Blob
-    start: int
+def _comparable(column: "StructField") -> str:
+    """Equal variants can differ in their bytes, and Arrow gets no intervals of months."""
+    name, kind = f"`{column.name}`", column.dataType
+    if re.search(r'(^|ype":)"variant"', kind.json()):
+        return f"to_json({name}) as {name}"
+    if re.fullmatch("interval( (year|month).*)?", kind.simpleString()):
+        return f"string({name}) as {name}"
+    return name
 
-    def read(self) -> pl.DataFrame:
-        return numbered(pl.read_ipc_stream(self.blob.read()), self.start)
+
+def _arrow_field(column: "StructField", name: str) -> pa.Field:
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    try:
+        field = pa.field(column.name, to_arrow_type(column.dataType, timezone="UTC"))
+        pl.DataFrame(pa.schema([field]).empty_table())
+    except (ValueError, TypeError, PolarsError, PanicException):
+        raise UsageError(
+            f"The column '{name}' has the type {column.dataType.simpleString()}, which cannot be "
+            "compared. Cast it, or leave it out of the query."
+        ) from None
+    return field
 
 
-def _save(marker: Blob, size: int, batches: Iterator[pa.RecordBatch]) -> list[tuple[Blob, int]]:
+def _save(
+    marker: Blob, size: int, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
+) -> list[tuple[Blob, int]]:
     """Each attempt writes files of its own, and only those of the one that Spark keeps are read."""
     marker.read()  # fails where an executor would otherwise write to a disk that only it has
     files = []
     for table in _tables(batches, size):
         blob = Blob(marker.store, f"{marker.key}-{uuid.uuid4().hex}")
-        data = as_cells(pl.DataFrame(table)).write_ipc_stream(None, compression="lz4")
+        # Times come in the session's zone, whose name Polars may not know.
+        data = as_cells(pl.DataFrame(table.cast(schema))).write_ipc_stream(None, compression="lz4")
         blob.store.put(blob.key, data.getbuffer())
         files.append((blob, table.num_rows))
     return files

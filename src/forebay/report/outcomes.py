@@ -13,8 +13,13 @@ _STYLES = {"loaded": "good", "quarantined": "bad"}
 _WHEN_EMPTY = {"run": "nothing new", "plan": "nothing new", "status": "no deliveries yet"}
 
 
-def outcome(result: Result, options: Sequence[str] = (), everything: bool = False) -> list[Line]:
-    """`options` are repeated in the commands that it suggests. Errors are not included."""
+def outcome(
+    result: Result, options: Sequence[str] = (), everything: bool = False, scope: Sequence[str] = ()
+) -> list[Line]:
+    """`options` are repeated in the commands that it suggests, and a plan's `scope` in its run.
+
+    Errors are not included.
+    """
     lines: list[Line] = []
     spaced = False
     for feed in result.feeds:
@@ -24,7 +29,7 @@ def outcome(result: Result, options: Sequence[str] = (), everything: bool = Fals
         lines += block
         spaced = len(block) > 1
     if result.command == "plan" and result.deliveries:
-        run = Span(wording.command("run", options=options), "command")
+        run = Span(wording.command("run", *scope, options=options), "command")
         lines += ["", ["Nothing was written. ", run, " does this."]]
     return lines
 

@@ -54,12 +54,15 @@ class _Search:
             files = self._novelty.in_scope(listing.files())
             return [_offer(listing, file, file.entry.mark) for file in files]
         watch = Watch(listing, self._wait, self._novelty, self._markers(listing))
-        if self._novelty.is_rerun() or (self._request.rescan and self._request.last is None):
-            sight = watch.look()
+        # A range may have gaps for a fallback to fill, though its last date is loaded.
+        rerun = self._novelty.is_rerun() and bool(self._feed.wait or self._request.single)
+        if rerun or (self._request.rescan and self._request.last is None):
+            sight = watch.once_settled() if self._request.waits else watch.look()
             return [] if self._novelty.is_outdated(sight.files) else self._offers(listing, sight)
         try:
             sight = watch.until_ready() if self._request.waits else watch.look()
         except SystemFault as fault:
+            self._novelty = self._novelty.after([])
             return self._fall_back(str(fault), fault)
         if sight.lack is None:
             return self._offers(listing, sight)
@@ -126,7 +129,9 @@ class _Search:
         watch = Watch(listing, wait, novelty)
         markers = self._markers(listing)
         sight = watch.look(
-            lambda file: novelty.is_missing(file) and not (markers and markers.is_marker(file))
+            lambda files: novelty.missing(
+                listing.pattern, [one for one in files if not (markers and markers.is_marker(one))]
+            )
         )
         if sight.lack:
             return [], f"At the fallback {listing.address}, {sight.lack}."

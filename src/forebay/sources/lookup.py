@@ -14,6 +14,9 @@ from forebay.definition.source import FileSource, Lookup
 from forebay.errors import DefinitionError
 from forebay.sources.queries import query_rows
 
+_ONLY_IN_PATHS = frozenset("/.*{")
+"""They tell a bare list of paths from a table with a header."""
+
 
 def look_up(
     lookup: Lookup, feed: str, definition: Definition, date: datetime | None
@@ -32,8 +35,9 @@ def look_up(
 
 def _read(path: Path, name: str) -> list[Any]:
     lines = [line.strip() for line in read_text(path, "the lookup").splitlines() if line.strip()]
-    if path.suffix.lower() not in (".json", ".yaml", ".yml") and lines and "/" in lines[0]:
-        return lines  # a bare list of paths, since no column's name has a slash
+    tabular = path.suffix.lower() in (".json", ".yaml", ".yml")
+    if not tabular and lines and not _ONLY_IN_PATHS.isdisjoint(lines[0]):
+        return lines
     return [row.texts() for row in file_rows(path, name)]
 
 

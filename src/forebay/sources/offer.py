@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from forebay.delivery import Delivery, Reason
+from forebay.delivery import Delivery, Reason, Status
 
 
 def midnight(instant: datetime | None = None) -> datetime:
@@ -72,8 +72,8 @@ class Known(Protocol):
 
     def on(self, date: datetime) -> list[Delivery]: ...
 
-    def date_before(self, date: datetime) -> datetime | None:
-        """The nearest earlier date with a loaded delivery."""
+    def date_before(self, date: datetime | None, status: Status = "loaded") -> datetime | None:
+        """The nearest earlier date with such a delivery. For None, the newest."""
 
     def local_copy(self, delivery: Delivery) -> Path:
         """A delivery's bytes on this machine."""

@@ -95,6 +95,16 @@ class ObjectStore:
         files = [self._item(meta) for meta in found["objects"]]
         return [file for file in files if file.key != folder.rstrip("/")], folders
 
+    def is_folder(self, key: str) -> bool:
+        """Of an empty object. Consoles, Hadoop and ADLS each have a way to make one a folder."""
+        try:
+            with self._doing("read", key):
+                found = self._client.get(self._prefix + key, options={"head": True})
+        except FileNotFoundError:  # its name is `key/`, which lists as `key`
+            return True
+        marked = key.endswith("_$folder$") or found.attributes.get("hdi_isfolder") == "true"
+        return marked or any(self.children(f"{key}/"))
+
     def put(self, key: str, content: Content) -> int:
         size = pour(content, buffer := io.BytesIO())
         self._put(key, buffer.getbuffer(), size)

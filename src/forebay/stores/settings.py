@@ -70,7 +70,15 @@ def settings_for(address: Address, connection: Connection | None, folder: Path) 
         settings["skip_signature"] = "true"
     if any(value.startswith("http://") for value in settings.values()):
         settings["allow_http"] = "true"
-    return conceal_settings(settings | {key.lower(): value for key, value in given.options.items()})
+    settings |= {key.lower(): value for key, value in given.options.items()}
+    # A line end from a file of variables would make the library panic.
+    return conceal_settings({key: value.strip() for key, value in settings.items()})
+
+
+def account_of(address: Address, connection: Connection | None, folder: Path) -> str:
+    """What tells two buckets of one name apart."""
+    key = {"s3": "aws_endpoint", "azure": "azure_storage_account_name"}.get(address.kind)
+    return settings_for(address, connection, folder).get(key, "").rstrip("/") if key else ""
 
 
 def conceal_settings(settings: dict[str, str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import compress
 from pathlib import Path
 
 from forebay.definition.address import Address
@@ -25,19 +26,21 @@ class Bucket:
             for item in items
             if item.key.startswith(folder) and search.takes(item.key[len(folder) :])
         ]
-        # Consoles make a folder as an empty object named `folder/`, which lists as `folder`.
         empty = [item.key for item in taken if not item.size]
-        found = side_by_side(self._store.stat, empty)
-        folders = {key for key, item in zip(empty, found, strict=True) if item is None}
+        folders = set(compress(empty, side_by_side(self._store.is_folder, empty)))
         return [_entry(folder, item) for item in taken if item.key not in folders]
 
     def stat(self, folder: str, key: str) -> Entry | None:
         item = self._store.stat(folder + key)
-        return item and _entry(folder, item)
+        is_file = item and (item.size or not self._store.is_folder(item.key))
+        return _entry(folder, item) if item and is_file else None
 
     def children(self, folder: str) -> list[tuple[str, bool]] | None:
         files, folders = self._store.children(folder)
         found = [(item.key, False) for item in files] + [(key, True) for key in folders]
+        if not found and folder:
+            name = folder.rstrip("/")
+            return [] if name in self._store.children(name.rpartition("/")[0])[1] else None
         return [(key.removeprefix(folder), is_folder) for key, is_folder in found] or None
 
     def fetch(self, folder: str, entry: Entry, target: Path) -> Fetched | None:

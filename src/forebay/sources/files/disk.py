@@ -1,5 +1,6 @@
 """Files on this machine."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -47,8 +48,9 @@ class Disk:
                             pending.append((key + "/", links))
                         elif self._may_follow(found.path, (*links, root + below)):
                             pending.append((key + "/", (*links, root + below)))
-                except _MISSING:
-                    continue
+                except OSError as error:
+                    if not (isinstance(error, _MISSING) or error.errno == errno.ELOOP):
+                        raise
 
     def stat(self, folder: str, key: str) -> Entry | None:
         try:

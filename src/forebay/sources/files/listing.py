@@ -13,6 +13,7 @@ from forebay.errors import DefinitionError, needs_extra
 from forebay.sources.files.disk import Disk, real_folder
 from forebay.sources.files.origin import Entry, Origin, Search
 from forebay.stores.opening import resolve
+from forebay.stores.settings import account_of
 
 _ZONES = ("raw/", "quarantine/", "rejects/", "ledger/", "tables/", ".work/")
 _EVERYTHING = Pattern("**")
@@ -46,7 +47,7 @@ class Listing:
             self.pattern = Pattern(self.address.path or "**")
         except ValueError as error:
             raise DefinitionError(f"The pattern {self.address} is wrong: {error}.") from None
-        self._start, self._prefix = start, prefix
+        self._start, self._prefix, self._connection = start, prefix, connection
         self._own = _own_paths(lake, connections, start) if lake else ()
         self.origin = open_origin(self.address, connection, start, self._own)
 
@@ -92,7 +93,7 @@ class Listing:
 
     def _below(self, folder: str) -> tuple[str, ...]:
         """The project's own files, as paths below a folder."""
-        whole = _canonical(self.address, folder, self._start)
+        whole = _canonical(self.address, self._connection, folder, self._start)
         if whole.startswith(self._own):
             raise DefinitionError(
                 f"The source {self.address} lies among the lake's own files. "
@@ -110,18 +111,19 @@ def _escape(found: re.Match[str]) -> str:
     return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogateescape"))
 
 
-def _canonical(address: Address, folder: str, start: Path) -> str:
+def _canonical(address: Address, connection: Connection | None, folder: str, start: Path) -> str:
     """One spelling for a folder, so that two can be compared."""
     if address.kind == "local":
         return real_folder(Address("local", folder).local(start))
-    return f"{address.kind}://{address.host.partition('@')[0]}/{folder}".rstrip("/") + "/"
+    account, bucket = account_of(address, connection, start), address.host.partition("@")[0]
+    return f"{address.kind}://{account}/{bucket}/{folder}".rstrip("/") + "/"
 
 
 def _own_paths(
     lake: FileSource, connections: Mapping[str, Connection], start: Path
 ) -> tuple[str, ...]:
-    address, _ = resolve(lake, connections)
-    root = _canonical(address, address.path, start)
+    address, connection = resolve(lake, connections)
+    root = _canonical(address, connection, address.path, start)
     return (*(root + zone for zone in _ZONES), f"{real_folder(start)}forebay.yaml/")
 
 

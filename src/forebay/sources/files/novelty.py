@@ -1,7 +1,6 @@
 """Sets a source's files against the run's dates and the ledger's memory."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,9 +9,12 @@ from functools import cached_property
 
 from forebay.definition.feed import Feed
 from forebay.definition.pattern import Pattern
-from forebay.delivery import Delivery, spell_instant
+from forebay.delivery import Delivery, Status, spell_instant
 from forebay.sources.files.listing import File
+from forebay.sources.files.twins import twins, unpacked_name
 from forebay.sources.offer import Known, Offer, Request, midnight
+
+_FILLING: tuple[Status, ...] = ("loaded", "purged")
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Novelty:
     fallback: str = ""
     """The address of the fallback that the files are at, if they are not at the main source."""
     modified: float = 0
-    """When the main source's undated snapshot was written, if that is loaded."""
+    """When the loaded snapshot was written, or else when it arrived."""
     _loaded: dict[datetime, bool] = field(default_factory=dict)
 
     @property
@@ -91,21 +93,28 @@ class Novelty:
             return False
         return not any(map(self.counts, files))
 
-    def is_missing(self, file: File) -> bool:
-        """Whether a fallback's file fills a gap. It never corrects what is already loaded."""
-        if file.date:
-            return not self._is_loaded(file.date)
+    def missing(self, pattern: Pattern, files: list[File]) -> list[File]:
+        """Those of a fallback's files that fill a gap. None corrects what is already loaded."""
+        if pattern.dated:
+            return [one for one in files if one.date and not self._is_filled(one.date, pattern)]
         if self.feed.whole:
-            return not file.problem and file.entry.modified >= self.modified
-        return not (file.problem or self.known.versions(file.name))
+            return [one for one in files if one.entry.modified >= self.modified]
+        unseen = [one for one in files if not self.known.versions(one.name)]
+        delivered = {
+            name: twin
+            for name, twin in twins((one.name for one in unseen), self._names(True), False).items()
+            if any(one.status != "quarantined" for one in self.known.versions(twin))
+        }
+        return [one for one in unseen if one.name not in delivered]
 
     def after(self, main: list[File]) -> "Novelty":
         """For the fallbacks of a main source that has these files."""
+        listed = {one.name: one.entry.modified for one in main if not self.is_new(one)}
+        date = self.known.date_before(self.day)
         times = (
-            file.entry.modified
-            for file in main
-            if not (file.date or self.is_new(file))
-            and any(one.status == "loaded" for one in self.known.versions(file.name)[-1:])
+            listed.get(one.name, int(one.arrived.timestamp()))  # some stores keep whole seconds
+            for one in (self._on(date) if date else ())
+            if one.status == "loaded"
         )
         return replace(self, modified=max(times, default=0))
 
@@ -120,10 +129,8 @@ class Novelty:
 
     def is_wanted(self, extract: Offer) -> bool:
         """Whether a fallback's extract is for a date that nothing else has filled."""
-        day = extract.date or midnight()
-        stamp = self.known.date_before(day + timedelta(1))  # an undated file has its run's time
-        that_day = [*self._on(day), *(self._on(stamp) if stamp and stamp > day else ())]
-        return all(one.name == extract.name for one in that_day if one.status == "loaded")
+        that_day = self._on_day(extract.date or midnight())
+        return all(one.name == extract.name for one in that_day if one.status in _FILLING)
 
     def slots(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
         """For each new file that a fallback's file stood in for, the slot that it corrects."""
@@ -137,35 +144,51 @@ class Novelty:
             if date and any(map(self.is_new, arrived)):
                 slots |= self._pair(pattern, [file.name for file in arrived], self._on(date))
             elif not date and not self.feed.whole:
-                slots |= self._pair_undated(pattern, arrived)
+                slots |= self._pair_undated(arrived)
         return slots
 
     def _pair(self, pattern: Pattern, names: list[str], earlier: list[Delivery]) -> dict[str, str]:
         own = {one.name: one.slot for one in earlier}
+        taken = {own[name] for name in names if name in own}
         stand_ins = {
-            _stem(one.name): one.slot
+            one.name: one.slot
             for one in earlier
-            if one.status in ("loaded", "quarantined") and not self._is_main(pattern, one.name)
+            if one.status in ("loaded", "quarantined")
+            and not (self._is_main(one.name) or one.slot in taken)
         }
-        if len(names) == len(stand_ins) == 1:
-            stand_ins = {_stem(names[0]): stand_ins.popitem()[1]}
-        paired = {name: own.get(name) or stand_ins.pop(_stem(name), None) for name in names}
-        return {name: slot for name, slot in paired.items() if slot}
+        paired = twins((name for name in names if name not in own), stand_ins, dated=True)
+        if len(names) == len(stand_ins) == 1 and not taken:
+            (only,) = stand_ins
+            if not pattern.match(unpacked_name(only).removeprefix(self.prefix)):
+                paired = {names[0]: only}
+        return own | {name: stand_ins[twin] for name, twin in paired.items()}
 
-    def _pair_undated(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
-        unseen = {_stem(file.name): file.name for file in files if file.name not in self._marks}
+    def _pair_undated(self, files: list[File]) -> dict[str, str]:
+        unseen = [file.name for file in files if file.name not in self._marks]
         return {
-            unseen[_stem(name)]: one.slot
-            for name, mark in (self._marks.items() if unseen else ())
-            if mark.startswith("|")
-            and name.startswith(self.prefix)
-            and _stem(name) in unseen
-            and not self._is_main(pattern, name)
-            for one in self.known.versions(name)[-1:]
+            name: one.slot
+            for name, twin in twins(unseen, self._names(False) if unseen else (), False).items()
+            for one in self.known.versions(twin)[-1:]
+            if one.status != "superseded"
         }
 
-    def _is_main(self, pattern: Pattern, name: str) -> bool:
-        return bool(pattern.match(name.removeprefix(self.prefix)))
+    def _names(self, main: bool) -> list[str]:
+        """Those that the main source has delivered, or else those that only a fallback has."""
+        own = (name for name in self._marks if name.startswith(self.prefix))
+        return [name for name in own if self._is_main(name) == main]
+
+    def _is_main(self, name: str) -> bool:
+        return bool(self._marks.get(name, "").partition("|")[0])
+
+    def _is_filled(self, date: datetime, pattern: Pattern) -> bool:
+        earlier = self._on(date) if pattern.timed else self._on_day(date)
+        return any(one.status in _FILLING for one in earlier)
+
+    def _on_day(self, day: datetime) -> list[Delivery]:
+        """A name may have a time of day, and an undated file has its run's."""
+        lasts = (self.known.date_before(day + timedelta(1), status) for status in _FILLING)
+        dates = {day, *(last for last in lasts if last and last > day)}
+        return [one for date in dates for one in self._on(date)]
 
     def _on(self, date: datetime) -> list[Delivery]:
         """Runs with other parameters have deliveries of their own."""
@@ -179,8 +202,3 @@ class Novelty:
     @cached_property
     def _marks(self) -> Mapping[str, str]:
         return self.known.marks()
-
-
-def _stem(name: str) -> str:
-    """Without folder and extensions, which a copy elsewhere need not share."""
-    return re.sub(r"(\.[A-Za-z]\w*)+$", "", name.rpartition("/")[2])

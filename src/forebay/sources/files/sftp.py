@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 _PAUSES = (0.2, 0.5, 1.0)
 """Seconds before each new try."""
+_LONGEST_SILENCE = 60
+"""Seconds. SSH's keepalives are still answered when the SFTP program behind them hangs."""
 _OPEN_AT_ONCE = 8
 _READS_AT_ONCE = 32
 _MISSING = (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath, asyncssh.SFTPNotADirectory)
@@ -40,6 +42,7 @@ class Server:
         self._address, self._given, self._start = address, connection, start
         self._login: asyncio.Task[tuple[asyncssh.SSHClientConnection, SFTPClient]] | None = None
         self._handles = asyncio.Semaphore(_OPEN_AT_ONCE)
+        self._heard = 0.0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -95,7 +98,7 @@ class Server:
         connection = None
         try:
             connection, sftp = await asyncio.shield(login)
-            return await task(sftp)
+            return await self._unless_silent(task(sftp))
         except _LOST:
             if self._login is login:
                 self._login = None
@@ -106,10 +109,24 @@ class Server:
     async def _log_in(self) -> tuple[asyncssh.SSHClientConnection, SFTPClient]:
         connection = await log_in(self._address, self._given, self._start)
         try:
-            return connection, await connection.start_sftp_client(path_errors="surrogateescape")
+            starting = connection.start_sftp_client(path_errors="surrogateescape")
+            return connection, await self._unless_silent(starting)
         except BaseException:
             connection.abort()
             raise
+
+    async def _unless_silent(self, work: Awaitable[T]) -> T:
+        """An answer to any task counts, since a request may queue behind large downloads."""
+        working = asyncio.ensure_future(work)
+        while not (await asyncio.wait([working], timeout=_LONGEST_SILENCE))[0]:
+            if time.monotonic() - self._heard >= _LONGEST_SILENCE:
+                working.cancel()
+                raise TimeoutError
+        self._hear()
+        return working.result()
+
+    def _hear(self, *_: object) -> None:
+        self._heard = time.monotonic()
 
     async def _hang_up(self) -> None:
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
@@ -124,7 +141,11 @@ class Server:
         self, sftp: SFTPClient, root: str, below: str, search: Search, links: tuple[str, ...]
     ) -> list[Entry]:
         entries, visits = [], []
-        for name, found, linked in await self._read_folder(sftp, root + below) or ():
+
+        def wanted(name: str) -> object:
+            return search.takes(below + name) or (search.deep and search.enters(f"{below}{name}/"))
+
+        for name, found, linked in await self._read_folder(sftp, root + below, wanted) or ():
             key = below + name
             if found.type == FILE and search.takes(key):
                 entries.append(_entry(key, found))
@@ -137,20 +158,24 @@ class Server:
         return entries + [entry for part in await asyncio.gather(*deeper) for entry in part]
 
     async def _read_folder(
-        self, sftp: SFTPClient, folder: str
+        self, sftp: SFTPClient, folder: str, wanted: Callable[[str], object] = bool
     ) -> list[tuple[str, SFTPAttrs, bool]] | None:
         """Each item's name, its attributes with links followed, and whether it is a link."""
+        names = []
         try:
             async with self._handles:
-                names = await sftp.readdir(_remote(folder))
+                async for one in sftp.scandir(_remote(folder)):
+                    self._hear()
+                    names.append(one)
         except _MISSING:
             return None
         items = []
         for one in names:
             name, linked = os.fsdecode(one.filename), one.attrs.type == LINK
-            if name not in ("", ".", "..") and "/" not in name:
+            if name not in ("", ".", "..") and "/" not in name and wanted(name):
                 plain = one.attrs.type in (FILE, FOLDER)
                 if found := one.attrs if plain else await _stat(sftp, folder + name):
+                    self._hear()
                     items.append((name, found, linked))
         return items
 
@@ -164,6 +189,7 @@ class Server:
                     follow_symlinks=True,
                     sparse=False,
                     max_requests=_READS_AT_ONCE,
+                    progress_handler=self._hear,
                 )
         except _MISSING:
             return None

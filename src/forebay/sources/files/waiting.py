@@ -36,13 +36,13 @@ class Watch:
         self._listing, self._wait, self._novelty, self._markers = listing, wait, novelty, markers
         self._since: dict[str, tuple[str, float]] = {}
 
-    def look(self, wanted: Callable[[File], bool] | None = None) -> Sight:
+    def look(self, choose: Callable[[list[File]], list[File]] = list) -> Sight:
         # Markers come first: one that is written after the listing says nothing about it.
         marked = self._markers.look() if self._markers else None
         files = self._novelty.in_scope(self._listing.files())
         if self._markers:
             files = [file for file in files if not self._markers.is_marker(file)]
-        files = list(filter(wanted, files))
+        files = choose(files)
         held, settling = {}, []
         for file in filter(self._novelty.is_new, files):
             unsettled = self._unsettled(file)
@@ -55,6 +55,13 @@ class Watch:
                 settling.append(unsettled)
         ready = self._novelty.without(files, held)
         return Sight(ready, held, self._lack(ready, held), min(settling, default=None))
+
+    def once_settled(self) -> Sight:
+        """Waits for no file to come, but gives those that are there time to prove stable."""
+        if (sight := self.look()).settles_in is None:
+            return sight
+        time.sleep(min(self._wait.stable_for, self._wait.timeout).total_seconds())
+        return self.look()
 
     def until_ready(self) -> Sight:
         """The last look, whose `lack` says whether it timed out."""
@@ -84,7 +91,11 @@ class Watch:
         """The seconds that it must still stay unchanged."""
         now, entry = time.monotonic(), file.entry
         if file.name not in self._since:
-            age = 0 if entry.changed is None else max(0, time.time() - entry.changed)
+            # With one look only, the sender's word is all there is.
+            changed = entry.changed or (
+                time.time() if self._novelty.request.waits else entry.modified
+            )
+            age = max(0, time.time() - changed)
             self._since[file.name] = (entry.mark, now - age)
         elif self._since[file.name][0] != entry.mark:
             self._since[file.name] = (entry.mark, now)

@@ -1,0 +1,24 @@
+"""The only change that is ever made to a ledger entry: forgetting a purged delivery's values."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+
+def redact_entry(body: dict[str, Any], delivery_id: str, names: Collection[str]) -> None:
+    """`names` are columns that only this delivery had."""
+
+    def tells(shape: Iterable[list[str]]) -> bool:
+        return any(name in names for name, _ in shape)
+
+    body["shapes"] = {key: shape for key, shape in body["shapes"].items() if not tells(shape)}
+    if tells(body["facts"].get("table", {}).get("shape", ())):
+        del body["facts"]["table"]  # a later entry has the table without them
+    for one in body["deliveries"]:
+        if one.get("shape") not in body["shapes"]:
+            one.pop("shape", None)
+        if one["id"] == delivery_id:
+            one.pop("reasons", None)
+            one.pop("latest_change", None)
+        for reason in one.get("reasons", ()):
+            if any(f"'{name[:80]}'" in reason[1] for name in names):
+                reason[1] = "The reason quoted a delivery that has since been purged."
