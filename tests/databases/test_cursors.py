@@ -204,3 +204,43 @@ def test_todays_rows_are_not_filed_behind_a_later_date(site, sqlite):
     result = site.run()
     assert result.exit_code == 2
     assert "2999-01-01 is already loaded" in result.feeds[0].error
+
+
+@pytest.mark.parametrize(
+    ("fixture", "kind", "change"),
+    [
+        (
+            "postgres",
+            "timestamp",
+            "ALTER TABLE t ALTER at TYPE timestamptz USING at AT TIME ZONE 'UTC'",
+        ),
+        ("postgres", "timestamp", "INSERT INTO t VALUES ('infinity', 'egg')"),
+        ("mariadb", "datetime", "SET time_zone = '+00:00'; ALTER TABLE t MODIFY at timestamp NULL"),
+    ],
+)
+def test_a_cursor_that_changes_type_loses_no_row(site, request, fixture, kind, change):
+    database = request.getfixturevalue(fixture)
+    database.sql(
+        f"CREATE TABLE t (at {kind}, word varchar(9))",
+        "INSERT INTO t VALUES ('2024-01-01', 'tea'), ('2024-01-02', 'jam')",
+    )
+    columns = {"at": "timestamp", "word": "string"}
+    follow(site, database, columns=columns, format={"null_values": ["infinity"]}).run()
+    database.sql(*change.split("; "), "INSERT INTO t VALUES ('2024-01-03', 'tea')")
+    assert site.run().exit_code == site.run().exit_code == 0
+    assert site.rows("word") == sorted(database.sql("SELECT word FROM t"))
+
+
+def test_a_float_cursor_keeps_all_its_digits(site, mariadb):
+    mariadb.sql("CREATE TABLE t (at float)")
+    for value in (1234567, 1234568):
+        mariadb.sql(f"INSERT INTO t VALUES ({value})")
+        follow(site, mariadb).run()
+    assert site.rows("at") == [(1234567,), (1234568,)]
+
+
+def test_a_date_is_no_text_to_mariadb(site, mariadb):
+    mariadb.sql("CREATE TABLE t (day int)", "INSERT INTO t VALUES (20240305), (2024)")
+    site.define(source={"database": mariadb.url, "query": "SELECT * FROM t WHERE day = :date"})
+    site.run(date="2024-03-05")
+    assert site.rows("day") == [(20240305,)]

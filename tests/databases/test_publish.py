@@ -283,3 +283,37 @@ def test_a_name_like_a_pattern_is_a_name(site, database):
     site.deliver("2026-01-01.csv", "^a$,^b$\nx,2026-01-01\n")
     assert site.run().exit_code == 0
     assert database.sql("SELECT * FROM copy")[0][0] == "x"
+
+
+def test_a_text_column_that_becomes_nested_is_sent_again(site, sqlite):
+    publishing(site, sqlite)
+    for value in ("n/a", [1, 2]):
+        site.deliver("2026-01-01.parquet", pl.DataFrame({"v": [value]}))
+        assert site.run().exit_code == 0
+    assert sqlite.sql("SELECT v FROM copy") == [("[1,2]",)]
+
+
+def test_every_feed_refills_an_emptied_list(site, sqlite):
+    feeds = {
+        name: {
+            "source": "inbox/*",
+            "publish": {"database": sqlite.url, "table": name, "deliveries_table": "files"},
+        }
+        for name in "ab"
+    }
+    site.define({"feeds": feeds}).deliver("a.csv", "n\n1\n")
+    site.run()
+    sqlite.sql("DELETE FROM files")
+    site.run()
+    assert sqlite.sql("SELECT feed FROM files ORDER BY 1") == [("a",), ("b",)]
+
+
+def test_a_failure_after_a_new_column_costs_no_index(site, mariadb):
+    publishing(site, mariadb).deliver("2026-01-01.parquet", pl.DataFrame({"id": [1]}))
+    site.run()
+    mariadb.sql("CREATE INDEX mine ON copy (id)")
+    for value, code in ((float("nan"), 2), (1.5, 0)):
+        site.deliver("2026-01-02.parquet", pl.DataFrame({"id": [2], "v": [value]}))
+        assert site.run().exit_code == code
+    assert_equal(site, mariadb, "id", "v")
+    assert mariadb.sql("SHOW INDEX FROM copy WHERE Key_name = 'mine'")

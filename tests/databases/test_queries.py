@@ -124,9 +124,12 @@ def test_a_server_that_is_down_is_a_system_fault(tmp_path, monkeypatch, vendor):
     assert PASSWORD not in str(caught.value)
 
 
-def test_an_unreadable_url_is_not_repeated(tmp_path):
+@pytest.mark.parametrize(
+    "password", ["to/p@s:ecret", "p@127.0.0.1:1/secret", "p@127.0.0.1:1?secret"]
+)
+def test_an_unreadable_url_is_not_repeated(tmp_path, password):
     with pytest.raises(UsageError, match="percent-encode") as caught:
-        query_rows("postgresql://me:to/p@s:ecret@127.0.0.1/d", "SELECT 1", {}, tmp_path)
+        query_rows(f"postgresql://me:{password}@127.0.0.1/d", "SELECT 1", {}, tmp_path)
     assert "ecret" not in str(caught.value)
 
 

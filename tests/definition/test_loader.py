@@ -212,6 +212,13 @@ def test_feeds_from(load, tmp_path, home):
     assert feeds["b"].columns["n"].type == "decimal(9,2)"
 
 
+def test_a_control_tables_bytes_and_bracketed_names_are_text(load):
+    row = {"name": b"a", "source.database": "sqlite:///a", "source.table": "[dbo].[Orders]"}
+    home = "{database: 'sqlite:///c', query: select 1}"
+    feed = load(f"lake: a\nfeeds_from: {home}", rows=[row | {"format.trim": b"\1"}]).feeds["a"]
+    assert (feed.source.table, feed.format.trim) == ("[dbo].[Orders]", True)
+
+
 def test_a_control_table_mistake_has_its_line(load, tmp_path):
     (tmp_path / "c.csv").write_text("name;source;mode\na;a.csv;\n\nb;b.csv;apend\n")
     with pytest.raises(DefinitionError, match=r"c\.csv, line 4: feeds\.b\.mode"):

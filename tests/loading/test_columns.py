@@ -93,6 +93,15 @@ def test_a_possible_rename_is_held_and_the_proposed_alias_loads_it(site):
     assert site.rows("id", "name") == [("1", "x"), ("2", "y")]
 
 
+def test_the_proposed_alias_keeps_the_types_of_a_typed_source(site):
+    day(site.define(source=PARQUET, **HISTORY), 1, pl.DataFrame({"id": [1], "n": [5]}))
+    advice = reasons(day(site, 2, pl.DataFrame({"id": [1], "m": [5]})))["possible_rename"]
+    assert "`n: {type: null, aliases: [m]}`" in advice and "`id: null`" in advice
+    columns = {"id": None, "n": {"type": None, "aliases": ["m"]}}
+    assert site.define(source=PARQUET, drift="add", columns=columns, **HISTORY).run().exit_code == 0
+    assert site.rows("id", "n") == [(1, 5)]
+
+
 def test_a_dropped_column_is_held_only_where_there_is_a_key(site):
     day(site.define(source=CSV, **HISTORY), 1, "id,a\n1,x\n")
     assert "missing_column" in reasons(day(site, 2, "id\n1\n"))

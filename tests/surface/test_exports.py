@@ -67,9 +67,10 @@ def test_csv_holds_no_formula(site, cli):
     assert (first["^x$"], Decimal(second['a"b'])) == ("'=1+1", ROWS['a"b'][1])
 
 
-def test_excel_alters_no_value(cli):
-    assert cli("show t --out rows.xlsx").out == "Wrote 3 rows to rows.xlsx\n"
-    sheet = openpyxl.load_workbook("rows.xlsx")["t"]
+def test_excel_alters_no_value(site, cli):
+    (site.folder / "[1]").mkdir()
+    assert cli("show t --out [1]/rows.xlsx").out == "Wrote 3 rows to [1]/rows.xlsx\n"
+    sheet = openpyxl.load_workbook("[1]/rows.xlsx")["t"]
     columns = {name: values for name, *values in sheet.iter_cols(max_col=9, values_only=True)}
     assert columns == {
         "*": [7, "9223372036854775807", None],

@@ -21,7 +21,7 @@ Query: TypeAlias = Callable[[str, str, Mapping[str, object], Path], list[dict[st
 
 _NAME_LISTS = ("key", "ignore", "order_by", "partition_by")
 _COUNTS = ("max_rejects", "max_deletes", "parts")
-_ALWAYS_TEXT = ("name", "query", "separator", "quote", "escape")
+_ALWAYS_TEXT = ("name", "query", "table", "deliveries_table", "separator", "quote", "escape")
 _HEADER = re.compile(r'(?i)(?<![^\r\n])(?:[^\r\n]*[,;\t|])?[ "]*name[ "]*(?![^,;\t|\r\n])[^\r\n]*')
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -122,6 +122,8 @@ def _pair(header: list[str], cells: list[str], place: Node) -> dict[str, object]
 def _row(cells: Mapping[str, object], file: str, line: int) -> Node:
     nodes = {}
     for column, value in cells.items():
+        if isinstance(value, bytes):  # MySQL's BIT(1) and VARBINARY
+            value = {b"\0": "false", b"\1": "true"}.get(value) or value.decode(errors="replace")
         if value is None or not str(value).strip(" "):
             continue
         text = json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)

@@ -57,9 +57,9 @@ def propose_tables(url: str, table: str | None, proposal: Proposal) -> None:
             free: name for name in one.columns if (free := free_name(name, taken, own)) != name
         }
         if renamed:
-            declared = {name: {} for name in one.primary_key if name not in renamed.values()}
-            declared |= {free: {"aliases": [name]} for free, name in renamed.items()}
-            keys["columns"] = declared
+            as_sent = {name: None for name in one.primary_key if name not in renamed.values()}
+            aliased = {free: {"type": None, "aliases": [name]} for free, name in renamed.items()}
+            keys["columns"] = {**as_sent, **aliased}
             keys["drift"] = "add"
         summary = counted(len(one.columns), "column") + (
             "" if one.primary_key else ", no primary key"

@@ -95,14 +95,19 @@ def listing(names: Iterable[str]) -> str:
     return ", ".join(quoted[:_NAMES_IN_A_MESSAGE]) + (f" and {more} more" if more > 0 else "")
 
 
-def propose_alias(missing: Sequence[str], unknown: Sequence[str]) -> str:
-    """Advice for a file that lacks some columns and brings others."""
+def propose_alias(
+    missing: Sequence[str], unknown: Sequence[str], typed: Collection[str] = ()
+) -> str:
+    """Advice for a file that lacks some columns and brings others.
+
+    `typed` columns are undeclared, and would turn into text if they were declared with no type.
+    """
     if not (missing and unknown):
         return ""
     old = (difflib.get_close_matches(unknown[0], missing, 1, 0) or missing)[0]
     return (
         f" If '{old}' was renamed to '{unknown[0]}', add an alias under `columns`: "
-        f"`{old}: {{aliases: [{unknown[0]}]}}`."
+        f"`{old}: {{{'type: null, ' * (old in typed)}aliases: [{unknown[0]}]}}`."
     )
 
 

@@ -166,12 +166,16 @@ class DateChecks:
         if not missing:
             return []
         if unknown:
+            declared = self._feed.columns or ()
+            typed = [name for name, kind in last[1] if kind != "string" and name not in declared]
             problem = (
                 f"and brings {listing(unknown)}, which may be a "
-                f"rename.{propose_alias(missing, unknown)}"
+                f"rename.{propose_alias(missing, unknown, typed)}"
             )
-            if not self._feed.columns:
-                problem += " Keep `drift: add` for the other columns."
+            if not declared:
+                problem += " Keep `drift: add` for the other columns"
+                keys = ", ".join(f"{name}: null" for name in self._feed.key if name not in missing)
+                problem += f", and declare the key as it is sent: `{keys}`." if keys else "."
         else:
             problem = "so every row would change."
         message = (

@@ -101,7 +101,10 @@ class _Publisher:
         identity = _identity(snapshot) or str(
             min((one.arrived for one in deliveries()), default="")
         )
-        if self._is_current(target, identity, entry, content):
+        # Another feed may have filled an emptied table again.
+        if self._is_current(target, identity, entry, content) and (
+            target.count({"feed": self.feed}) == target.markers()[self.feed].rows
+        ):
             return
         frame = _listing(self.feed, deliveries())
         marker = Marker(self.lake, identity, entry, _LISTED, frame.height, content)
@@ -177,6 +180,8 @@ class _Publisher:
         if before is None or not _extend(target, before.columns, columns):
             target.replace(self.feed, marker, rows.all(), [DELIVERY, LINE])
             return
+        if before.columns != columns:
+            target.mark_altered(self.feed, before._replace(columns=columns))
         with target.receiving(columns):
             change = (
                 rows.since(before.version, before.content)
@@ -188,7 +193,7 @@ class _Publisher:
                     _delete_rows(target, gone)
                 target.insert(change.new, list(columns))
             # The count differs if someone else has added or deleted rows.
-            if not change or target.count() != marker.rows:
+            if not change or target.count({}) != marker.rows:
                 target.delete({})
                 target.insert(rows.all(), list(columns))
             target.mark(self.feed, marker)

@@ -75,7 +75,8 @@ class TableRows:
                 store.url(self.table.folder), version=version, storage_options=store.options()
             )
             earlier = Snapshot(delta)
-            return None if earlier.features or earlier.content != content else earlier.files
+            same = earlier.content == content and _nested(earlier) == _nested(self.snapshot)
+            return earlier.files if same and not earlier.features else None
         except DeltaError:
             return None
 
@@ -94,6 +95,12 @@ class TableRows:
         for file in files:
             for frame in self._files.read(file, _BATCH_BYTES):
                 yield pl.DataFrame([spell(one) if one.dtype.is_nested() else one for one in frame])
+
+
+def _nested(snapshot: Snapshot) -> list[pa.Field]:
+    """They are published as text, so the target does not show a change of their types."""
+    fields = pa.schema(snapshot.delta.schema().to_arrow())
+    return [one for one in fields if pa.types.is_nested(one.type)]
 
 
 def _identities(frame: pl.DataFrame) -> pl.DataFrame:

@@ -37,7 +37,8 @@ def write_excel(batches: Iterator[pl.DataFrame], path: Path, table: str) -> None
             sheet.set_column(place, place, min(max(len(name) + 2, 20), 60))
             _write_text(sheet, 0, place, name, bold)
         sheet.freeze_panes(1, 0)
-        rows = (row for part in parts for row in zip(*map(_cells, pl.read_ipc(part)), strict=True))
+        frames = (pl.read_ipc(part.read_bytes()) for part in parts)  # a path is taken as a pattern
+        rows = (row for frame in frames for row in zip(*map(_cells, frame), strict=True))
         for number, row in enumerate(rows, 1):
             for place, value in enumerate(row):
                 if isinstance(value, str):

@@ -30,8 +30,8 @@ def parse_url(text: str) -> URL:
         url = make_url(text)
     except (ArgumentError, ValueError):
         url = None
-    # An @ in the host is the rest of a password, so the URL cannot be shown.
-    if url is None or "@" in (url.host or ""):
+    # A second @ ends the rest of a password, so the URL cannot be shown.
+    if url is None or "@" in (url.host or "") or re.match(r"[\w+]+://[^:/]*:[^@]*@[^=]*@", text):
         raise UsageError(
             "A database URL cannot be read. Write it like postgresql://USER:PASSWORD@HOST:PORT/NAME"
             " or sqlite:///FILE, and percent-encode the password (@ is %40)."

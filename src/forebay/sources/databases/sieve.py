@@ -7,8 +7,11 @@ from typing import TypeAlias
 import polars as pl
 import pyarrow.parquet as pq
 
+from forebay.definition.format import Format
 from forebay.definition.types import widest
+from forebay.kernel.columns import INSTANT
 from forebay.kernel.dtypes import polars_type, type_name
+from forebay.kernel.values import read_values
 from forebay.sources.databases.parquet import row_digests
 
 _Compared: TypeAlias = tuple[tuple[str, pl.DataType], ...]
@@ -29,7 +32,7 @@ class Sieve:
     def strike_off(self, earlier: Path) -> bool:
         """Whether any offered row was in that extract. Give the newest extract first."""
         before = _empty(earlier).schema
-        compared = _comparable(before, self.empty.schema, bool(self._key))
+        compared = _comparable(before, self.empty.schema, bool(self._key), self._cursor)
         if not (compared and self._unseen.any()):
             return False
         if compared not in self._digests:
@@ -87,12 +90,16 @@ def _groups(extract: Path, columns: list[str] | None = None) -> Iterator[pl.Data
             yield pl.DataFrame(file.read_row_group(group, columns))
 
 
-def _comparable(before: pl.Schema, now: pl.Schema, keyed: bool) -> _Compared:
+def _comparable(before: pl.Schema, now: pl.Schema, keyed: bool, cursor: str) -> _Compared:
     """Without a key, only the columns in which an unchanged row is sure to be equal.
 
-    With one, a row that is taken twice does no harm, so a new or retyped column counts too.
+    With one, a row that is taken twice does no harm, so a new or retyped column counts too. The
+    cursor always does, or an old row would strike off a new one that is like it.
     """
     common = {name: _common(before[name], now[name]) for name in now if name in before}
+    if cursor in common and common[cursor] is None:
+        timed = before[cursor].is_temporal() or now[cursor].is_temporal()
+        common[cursor] = INSTANT if timed else pl.String()
     return tuple(
         (name, common.get(name) or pl.String()) for name in now if keyed or common.get(name)
     )
@@ -114,11 +121,21 @@ def _common(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
 def _digests(frame: pl.DataFrame, compared: _Compared) -> pl.Series:
     cells, nothing = frame.to_dict(), pl.Series([None]).new_from_index(0, frame.height)
     columns = [
-        (one if one.dtype == pl.Binary else one.cast(dtype)).alias(str(place))
+        _in_type(one, dtype).alias(str(place))
         for place, (name, dtype) in enumerate(compared)
         for one in [cells.get(name, nothing).alias("")]
     ]
     return row_digests(pl.DataFrame(columns))
+
+
+def _in_type(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if values.dtype in (dtype, pl.Binary):
+        return values
+    return (
+        read_values(values, "timestamp", Format()).values
+        if dtype == INSTANT
+        else values.cast(dtype)
+    )
 
 
 def _matched(offered: pl.Series, unseen: pl.Series, taken: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from secrets import token_hex
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from forebay.definition.types import decimal_size
 from forebay.sources.databases.session import Query, Session
@@ -103,6 +103,10 @@ class Warehouse(ABC):
             state=json.dumps(marker._asdict()),
         )
 
+    def mark_altered(self, feed: str, marker: Marker) -> None:
+        """Records new columns for as long as the change to the table itself lasts."""
+        self.mark(feed, marker)
+
     def forget_markers(self) -> None:
         self.beside(MARKERS).delete({"table_name": self.parts[-1]})
 
@@ -140,8 +144,8 @@ class Warehouse(ABC):
     def is_empty(self) -> bool:
         return not self.session.run(self.first_row.format(table=self.table))
 
-    def count(self) -> int:
-        return int(self.session.run(f"SELECT count(*) FROM {self.table}")[0][0])
+    def count(self, where: Mapping[str, object]) -> int:
+        return int(self._on_rows("SELECT count(*)", where, "1 = 1")[0][0])
 
     def define(self, sql: str) -> None:
         """Runs DDL, which some databases commit at once."""
@@ -173,9 +177,13 @@ class Warehouse(ABC):
         self.define(f"ALTER TABLE {self.table} {how}")
 
     def delete(self, where: Mapping[str, object], also: str = "1 = 1") -> None:
+        self._on_rows("DELETE", where, also)
+
+    def _on_rows(self, verb: str, where: Mapping[str, object], also: str) -> list[tuple[Any, ...]]:
         tests = [f"{self.column(name)} = :v{n}" for n, name in enumerate(where)]
         values = {f"v{n}": value for n, value in enumerate(where.values())}
-        self.session.run(f"DELETE FROM {self.table} WHERE {' AND '.join([*tests, also])}", **values)
+        condition = " AND ".join([*tests, also])
+        return self.session.run(f"{verb} FROM {self.table} WHERE {condition}", **values)
 
     def fill(
         self, columns: Mapping[str, str], frames: Iterable["pl.DataFrame"], index: Sequence[str]
@@ -200,6 +208,10 @@ class SwappingWarehouse(Warehouse):
 
     @abstractmethod
     def rename(self, moves: Sequence[tuple[Self, Self]]) -> None: ...
+
+    def mark_altered(self, feed: str, marker: Marker) -> None:
+        self.mark(feed, marker)
+        self.session.connection.commit()
 
     def replace(
         self, feed: str, marker: Marker, frames: Iterable["pl.DataFrame"], index: Sequence[str]

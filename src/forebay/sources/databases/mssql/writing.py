@@ -52,8 +52,8 @@ class VendorWarehouse(SwappingWarehouse):
     def exists(self) -> bool:
         return self.session.run("SELECT OBJECT_ID(:name)", name=self.table) != [(None,)]
 
-    def count(self) -> int:
-        return int(self.session.run(f"SELECT count_big(*) FROM {self.table}")[0][0])
+    def count(self, where: Mapping[str, object]) -> int:
+        return int(self._on_rows("SELECT count_big(*)", where, "1 = 1")[0][0])
 
     def define(self, sql: str) -> None:
         # Synapse allows no DDL in a transaction.

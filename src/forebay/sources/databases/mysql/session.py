@@ -1,10 +1,11 @@
 """A connection to MySQL or MariaDB."""
 
+from datetime import date
 from typing import Any
 
 import pymysql
 
-from forebay.sources.databases.session import CONNECT_SECONDS, Session
+from forebay.sources.databases.session import CONNECT_SECONDS, Query, Session
 
 # Full disks, too many connections, shutdowns, lock waits, deadlocks and killed statements.
 _PASSING = {0, 1021, 1030, 1037, 1040, 1041, 1053, 1114, 1203, 1205, 1213, 1317, 1927, 1969, 3024}
@@ -23,6 +24,8 @@ class VendorSession(Session):
         connection = pymysql.connect(
             **named | {"charset": "utf8mb4", "local_infile": self.writable}
         )
+        # As plain text, a date would count as the number of its year.
+        connection.encoders = {**connection.encoders, date: lambda day, _: f"DATE '{day}'"}
         with connection.cursor() as cursor:
             # TIMESTAMP cells come in the session's zone, and carry no offset.
             cursor.execute("SET time_zone = '+00:00', net_write_timeout = 3600")
@@ -37,3 +40,8 @@ class VendorSession(Session):
 
     def message(self, error: Exception) -> str:
         return str(error.args[-1] if error.args else "") or "the connection is closed"
+
+    def greatest(self, column: str, rows: Query) -> object:
+        found = super().greatest(column, rows)
+        # The server spells a FLOAT in six digits, and may round it up.
+        return super().greatest(f"{column} + 0e0", rows) if isinstance(found, float) else found

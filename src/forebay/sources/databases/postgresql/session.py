@@ -15,7 +15,10 @@ _WRONG_LOGIN = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied"
     r"|not permitted to log in|invalid .*(option|value)|certificate|does not support SSL"
 )
-_SETTINGS = "SET DateStyle = ISO; SET extra_float_digits = 3; SET standard_conforming_strings = on"
+_SETTINGS = (
+    "SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3; "
+    "SET standard_conforming_strings = on"
+)
 
 
 class VendorSession(Session):
