@@ -124,3 +124,18 @@ def test_lines_and_arrays_give_one_table_however_they_are_cut(tmp_path, seed):
         one["tags"] for one in records
     ]
     assert tables[0]["at_y_z"].dtype == pl.Int64
+
+
+def test_records_with_few_of_many_keys_keep_their_values_and_lines(site, load):
+    records = [{"n": n, f"k{n % 90}": n / 2 if n % 2 else ["é"]} for n in range(1, 3001)]
+    load("a.jsonl", "\n".join(map(json.dumps, records)), memory="16MB")
+    for row in site.table().iter_rows(named=True):
+        n = row["_line"]
+        cells = {name: value for name, value in row.items() if value and name[0] != "_"}
+        assert cells == {"n": n, f"k{n % 90}": n / 2 if n % 2 else '["é"]'}
+    assert site.table().height == len(records)
+
+
+def test_an_escape_in_an_array_is_spelled_alike_in_a_long_file(site, load):
+    load("a.jsonl", '{"v": ["a"]}\n' * 200 + r'{"v": ["\u00e9\/", "\""]}')
+    assert set(site.table()["v"]) == {'["a"]', r'["é/","\""]'}

@@ -45,7 +45,7 @@ def test_files_past_a_limit_or_damaged_are_quarantined_in_little_memory(site):
         "line.csv": (b"a,b\n1,2\n3," + b"x" * (65 << 20), "row_too_long"),
         "deep.jsonl": ('{"a":' * 100_000 + "1" + "}" * 100_000, "too_deep"),
         "deep.json": ("[" * 100_000 + "]" * 100_000, "too_deep"),
-        "keys.jsonl": ("".join(f'{{"k{n}": 1}}\n' for n in range(30_000)), "too_many_columns"),
+        "keys.jsonl": ("".join(f'{{"k{n}": 1}}\n' for n in range(30_000)), "too_many_cells"),
         "bomb.csv.gz": (megabyte * 2000, "expansion"),
         "far.xlsx": (as_workbook((1_000_000, 16_000)), "too_many_cells"),
         "cut.parquet": (as_parquet()[:-20], "corrupt"),

@@ -4,6 +4,7 @@ import io
 import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from itertools import accumulate
 
 import openpyxl
 import polars as pl
@@ -102,6 +103,19 @@ def test_int96_times_are_not_cut_in_silence(site, load):
 def test_a_large_row_group_is_cut_and_keeps_its_record_numbers(site, load):
     load("a.parquet", parquet({"n": range(1, 5001)}, row_group_size=3000), memory="200KB")
     assert site.rows("n", "_line") == [(n, n) for n in range(1, 5001)]
+
+
+@pytest.mark.parametrize("int96", [False, True])
+def test_row_groups_of_any_sizes_keep_their_record_numbers(site, load, int96):
+    sizes = [1, 0, 7, 3000, 5, 5, 0, 200, 200, 200, 1]
+    rows = pa.table({"n": range(1, sum(sizes) + 1), "at": [datetime(2026, 1, 1)] * sum(sizes)})
+    with pq.ParquetWriter(
+        buffer := io.BytesIO(), rows.schema, use_deprecated_int96_timestamps=int96
+    ) as writer:
+        for stop, size in zip(accumulate(sizes), sizes, strict=True):
+            writer.write_table(rows[stop - size : stop])
+    load("a.parquet", buffer.getvalue(), memory="2MB")
+    assert site.rows("n", "_line") == [(n, n) for n in range(1, sum(sizes) + 1)]
 
 
 def test_one_feed_mixes_formats(site):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -301,3 +302,10 @@ def test_no_other_added_column_is_a_partition(site, name):
     site.define(source="inbox/*", mode="history", key="id", partition_by=name)
     with pytest.raises(forebay.DefinitionError, match="only _date"):
         site.run()
+
+
+def test_interleaved_partitions_get_one_file_each(site):
+    rows = "".join(f"{n},{n % 50}\n" for n in range(20_000))
+    site.define(source=CSV, partition_by="p").deliver("2026-01-01.csv", f"n,p\n{rows}")
+    assert site.run(memory=(os.cpu_count() + 1) * 24 * 40_000, verify=True).exit_code == 0
+    assert len(DeltaTable(site.lake / "tables/t").file_uris()) == 50

@@ -18,6 +18,7 @@ from forebay.formats.json_values import (
     joint_type,
     spell_json,
 )
+from forebay.formats.json_walking import Records
 from forebay.formats.limits import check_cells, empty_file
 from forebay.formats.staging import Constant, Staging
 
@@ -32,6 +33,11 @@ class Columns:
         self._types: dict[str, str] = {}
         self._tallest, self._first_problem = 0, ""
         self.path, self.rows = self._staging.path, 0
+
+    def counted(self, block: Records) -> Records:
+        """The limit on cells is for a block of the file, in however many batches it comes."""
+        self._tallest = max(self._tallest, len(block.texts))
+        return block
 
     def add(self, batch: Batch, lines: pl.Series | None) -> None:
         """Without `lines`, records are numbered."""

@@ -21,6 +21,7 @@ from forebay.formats.json_columns import Columns
 from forebay.formats.json_quick import flatten_quickly
 from forebay.formats.json_values import (
     NOT_AN_OBJECT,
+    STRING,
     BadRecord,
     Batch,
     Flattener,
@@ -36,6 +37,9 @@ from forebay.kernel.binding import listing
 
 _BLOCK = 2**23
 _WORTH_ARROW = 100
+_FEW_RECORDS = 1000
+_RECORDS_FOR_KEYS, _BYTES_FOR_KEYS = 200, 2**14
+_BYTES_OF_A_CELL = 16
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
@@ -55,6 +59,8 @@ def open_file(opening: Opening) -> Document:
         found = walk.records()
     names, found = _cell_names(filter(lambda one: len(one.texts), found), route, opening)
     columns = Columns(opening, route)
+    blocks = map(columns.counted, found)
+    found = (share for records in blocks for share in _shares(records, opening.split_size))
     for lines, batch in _in_parallel(partial(_flatten, route, names, format), found):
         columns.add(batch, lines)
     if not columns.rows and route:
@@ -96,6 +102,22 @@ def _lines(data: bytes, first: int) -> Records:
     texts = texts.str.strip_chars()
     filled = texts != ""
     return Records(texts.filter(filled), 0, filled.arg_true().cast(pl.Int64) + first)
+
+
+def _shares(records: Records, size: int) -> list[Records]:
+    """Where each record has few of many keys, their cells take far more room than their text."""
+    texts, at, lines, _ = records
+    if len(texts) <= _FEW_RECORDS:
+        return [records]
+    sample = texts.gather_every(len(texts) // _RECORDS_FOR_KEYS).str.head(_BYTES_FOR_KEYS)
+    keys = sample.str.extract_all(STRING + r"\s*:").explode(empty_as_null=True).n_unique()
+    step = max(_FEW_RECORDS, size // (_BYTES_OF_A_CELL * keys))
+    if len(texts) <= step:
+        return [records]
+    return [
+        Records(texts.slice(start, step), at, None if lines is None else lines.slice(start, step))
+        for start in range(0, len(texts), step)
+    ]
 
 
 def _check_one_row(walk: Walk) -> None:

@@ -10,11 +10,14 @@ from pyarrow import json as arrow_json
 
 from forebay.formats.json_values import (
     STRING,
+    BadRecord,
     Cells,
     Route,
     column_key,
+    decode,
     nested,
     number_cells,
+    spell_json,
     with_mark,
 )
 
@@ -37,7 +40,7 @@ def flatten_quickly(
         found = list(_leaves(table.column_names, table.columns, ()))
         for route, values in found:
             columns[column_key(route)] = _cells(route, values, records, mark)
-    except (_Irregular, pa.ArrowException, UnicodeError):
+    except (_Irregular, BadRecord, pa.ArrowException, UnicodeError):
         return None
     return columns if len(columns) == len(found) else None
 
@@ -105,8 +108,9 @@ def _leaves(
 def _cells(route: Route, values: pa.ChunkedArray, records: pl.Series, mark: str) -> Cells:
     if pa.types.is_list(values.type):
         texts = _as_written(route, values, records, _ARRAY)
-        if texts.str.contains("\\", literal=True).any():
-            raise _Irregular
+        escaped = texts.filter(texts.str.contains("\\", literal=True)).unique()
+        if len(escaped):
+            texts = texts.replace(escaped, [spell_json(decode(text)) for text in escaped])
         if texts.str.contains(r"\s").any():
             texts = texts.str.replace_all(rf"({STRING})|\s+", "${1}")
         return Cells(route, "string", texts)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -148,8 +148,12 @@ class Flattener:
     def batch(self) -> Batch:
         rows = self._rows.values()
         check_cells(len(rows), len(self._routes), KEYS_AS_DATA)
+        filled: dict[str, dict[int, Any]] = {key: {} for key in self._routes}
+        for place, row in enumerate(rows):
+            for key, value in row.items():
+                filled[key][place] = value
         columns = {
-            key: self._cells(route, [row.get(key) for row in rows])
+            key: _spread(self._cells(route, [*filled[key].values()]), filled[key], len(rows))
             for key, route in self._routes.items()
         }
         return Batch(pl.Series(list(self._rows), dtype=pl.Int64), columns, self._broken)
@@ -189,6 +193,14 @@ class Flattener:
         if isinstance(value, Number):
             return value.replace(".", self._mark)
         return value if value is None or isinstance(value, str) else spell_json(value)
+
+
+def _spread(cells: Cells, places: Collection[int], rows: int) -> Cells:
+    """From the values of some rows, a column with nulls in the others."""
+    if len(places) == rows:
+        return cells
+    own = pl.int_range(len(places), dtype=pl.UInt32, eager=True)
+    return cells._replace(values=cells.values.gather(own.clear(rows).scatter([*places], own)))
 
 
 def with_mark(cells: Cells, mark: str) -> Cells:

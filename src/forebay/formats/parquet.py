@@ -18,7 +18,7 @@ from forebay.delivery import Refusal
 from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack, tidy_text
 from forebay.formats.document import Bytes, Document, Opening, Rows, Split, least_weight
 from forebay.formats.heading import name_stated_columns
-from forebay.formats.row_groups import open_parquet, read_rows, regroup
+from forebay.formats.row_groups import Run, cut_groups, open_parquet, read_rows, regroup
 from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import has_finer_digits, storable, type_name
 from forebay.kernel.instants import TOO_FINE, check_years
@@ -29,12 +29,7 @@ _MOST_SLICES = 32
 
 class _Span(NamedTuple):
     file_size: int
-    group: int
-    skip: int
-    """How many rows of its group come before it."""
-    first: int
-    """How many rows of its file do."""
-    rows: int
+    run: Run
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class ParquetReader:
         for part, (span, content) in enumerate(parts):
             with _refusing_damage():
                 found = self._read(span, content)
-                lines = pl.int_range(span.first + 1, span.first + span.rows + 1, eager=True)
+                lines = pl.int_range(span.run.rows, eager=True) + (span.run.first + 1)
                 cells = self._storable(found).insert_column(0, lines.alias("line"))
             frames.append(numbered(cells, part))
         return Rows(tidy_text(stack(frames), self.format, keep_empty=True), NO_BROKEN_ROWS)
@@ -57,14 +52,14 @@ class ParquetReader:
     def _read(self, span: _Span, content: Bytes) -> pl.DataFrame:
         if self.plain and (path := content.local_path()):
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-            return _by_position(scan.slice(span.first, span.rows).collect())
+            return _by_position(scan.slice(span.run.first, span.run.rows).collect())
         with open_parquet(content, span.file_size) as file:
-            table = read_rows(file, span.group, span.skip, span.rows)
+            table = read_rows(file, span.run)
         frame = _to_polars(table)
         if not self.int96 or self.format.truncate:
             return frame
         with open_parquet(content, span.file_size, "ns") as file:
-            nanos = _to_polars(read_rows(file, span.group, span.skip, span.rows, list(self.int96)))
+            nanos = _to_polars(read_rows(file, span.run, list(self.int96)))
         places = (str(table.schema.get_field_index(name)) for name in self.int96)
         return frame.with_columns(map(_with_nanos, map(frame.get_column, places), nanos))
 
@@ -84,43 +79,27 @@ def open_file(opening: Opening) -> Document:
         names = name_stated_columns(schema.names, opening)
         types = list(map(_type_of, schema))
         leaves = [footer.schema.column(at) for at in range(footer.num_columns)]
-        groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
         int96 = [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]
         odd = any(_for_polars(kind) != kind for kind in schema.types) or any(
-            "BYTE_STREAM_SPLIT" in group.column(at).encodings
-            for group in groups[:1]
-            for at in range(len(leaves))
+            "BYTE_STREAM_SPLIT" in footer.row_group(0).column(at).encodings
+            for at in range(len(leaves) if footer.num_row_groups else 0)
         )
         plain = not (int96 or odd) and len(set(schema.names)) == len(names)
         top_int96 = tuple(name for name in int96 if name in schema.names)
         reader = ParquetReader(opening.format, plain, top_int96)
-        splits = list(_cut(groups, reader, opening))
+        # A wide group has few pages to a column, and each slice of it decodes whole ones. There
+        # is room for longer slices, since typed cells are not held as text as well.
+        size = opening.split_size * min(3, 1 + len(leaves) // 50)
+        runs = list(cut_groups(footer, size, least_weight(1, len(leaves))))
         # Each slice reads all of its group's bytes, so a huge group would take quadratic time.
-        slices = Counter(one.span.group for one in splits)
-        huge = [
-            groups[at].num_rows // count for at, count in slices.items() if count > _MOST_SLICES
-        ]
+        slices = Counter(run.groups for run in runs)
+        huge = [run.rows for run in runs if not run.skip and slices[run.groups] > _MOST_SLICES]
         if huge and not int96:
             regroup(opening.path, path := opening.scratch_file(), min(huge))
             return open_file(replace(opening, path=path))
+    file_size = opening.path.stat().st_size
+    splits = [Split(reader, _Span(file_size, run), run.weight, run.rows) for run in runs]
     return opening.document(opening.path, names, splits, types=types, headed=True)
-
-
-def _cut(
-    groups: Sequence[pq.RowGroupMetaData], reader: ParquetReader, opening: Opening
-) -> Iterator[Split]:
-    first, file_size = 0, opening.path.stat().st_size
-    for number, group in enumerate(groups):
-        rows = group.num_rows
-        weight = max(group.total_byte_size, least_weight(rows, group.num_columns))
-        # A wide group has few pages to a column, and each slice of it decodes whole ones. There
-        # is room for longer slices, since typed cells are not held as text as well.
-        size = opening.split_size * min(3, 1 + group.num_columns // 50)
-        step = -(-rows // (1 + weight // size)) or 1
-        for skip in range(0, rows, step):
-            span = _Span(file_size, number, skip, first + skip, min(step, rows - skip))
-            yield Split(reader, span, weight * span.rows // rows, span.rows)
-        first += rows
 
 
 def _to_polars(table: pa.Table) -> pl.DataFrame:

@@ -30,7 +30,7 @@ def _shown(rows: pl.DataFrame, cell: str, spelled: Collection[str]) -> pl.Series
 
 def corrupt_cells(rows: pl.DataFrame, reads: Sequence[Read]) -> pl.DataFrame:
     """One row for each broken row, with no `column`, and one for each corrupt value."""
-    places = pl.DataFrame(_places(rows)).with_row_index("row")
+    places, names = pl.DataFrame(_places(rows)).with_row_index("row"), set(rows.columns)
     found = [
         places.with_columns(
             column=pl.lit(read.name),
@@ -38,7 +38,7 @@ def corrupt_cells(rows: pl.DataFrame, reads: Sequence[Read]) -> pl.DataFrame:
             reason=rows[problem(read.cell)],
         ).drop_nulls("reason")
         for read in reads
-        if problem(read.cell) in rows
+        if problem(read.cell) in names
     ]
     if BROKEN in rows:
         nameless = pl.lit(None, pl.String)
@@ -98,7 +98,8 @@ def changed_rows(
 
 def changed_cells(changed: pl.DataFrame, rules: Rules, at_once: int) -> Iterator[pl.DataFrame]:
     """One row for each changed cell, in slices of about `at_once`."""
-    pairs = [pair for pair in rules.values if _flag(pair) in changed]
+    names = set(changed.columns)
+    pairs = [pair for pair in rules.values if _flag(pair) in names]
     wide = {name for pair in pairs for name in (_flag(pair), _value(pair, 0), _value(pair, 1))}
     cells_in_all = sum(int(changed[_flag(pair)].sum()) for pair in pairs)
     for rows in changed.iter_slices(1 + at_once * changed.height // cells_in_all):
@@ -108,6 +109,7 @@ def changed_cells(changed: pl.DataFrame, rules: Rules, at_once: int) -> Iterator
                 column=pl.lit(pair.name), source=rows[_value(pair, 0)], target=rows[_value(pair, 1)]
             ).filter(rows[_flag(pair)])
             for pair in pairs
+            if rows[_flag(pair)].any() or pair is pairs[0]
         ]
         yield _by_row(cells)
 

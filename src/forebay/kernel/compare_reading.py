@@ -59,7 +59,7 @@ def _type_column(cells: pl.Series, read: Read, format: Format) -> Iterator[pl.Se
     if problems is not None:
         texts = spell(only(cells, problems.is_not_null()))
         texts, problems = _excuse(texts, problems, read, format)
-    elif read.holds_dates:
+    elif read.holds_dates and values.null_count() < len(values):
         problems = _date_problems(values)
     if (rounded := _rounded(cells, values, format)) is not None:
         values = only(values, rounded.is_null())
@@ -143,4 +143,5 @@ def is_corrupt(rows: pl.DataFrame) -> pl.Series | None:
 def as_text(rows: pl.DataFrame, cell: str, wanted: pl.Series | None = None) -> pl.Series:
     """A column's values, and its leftovers among them. Those not `wanted` may be null."""
     text = spell(rows[cell] if wanted is None else only(rows[cell], wanted))
-    return text.fill_null(rows[leftover(cell)]) if leftover(cell) in rows else text
+    leftovers = rows.get_column(leftover(cell), default=None)
+    return text if leftovers is None else text.fill_null(leftovers)

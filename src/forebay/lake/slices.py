@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from polars.exceptions import PanicException, PolarsError
 
 from forebay.errors import SystemFault, UsageError
-from forebay.formats.row_groups import open_parquet, read_rows
+from forebay.formats.row_groups import Run, cut_groups, open_parquet, read_rows
 from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import storable
 from forebay.lake.table import Snapshot, TableFile
@@ -37,13 +37,7 @@ class Slice:
     path: str
     blob: Blob
     partition: Mapping[str, Any]
-    group: int
-    """Its row group, of whose rows it leaves out the first `skip`."""
-    skip: int
-    first: int
-    """The number of its first row in the file, from 0."""
-    rows: int
-    size: int
+    run: Run
     plain: bool
     """Whether Polars reads its file rightly."""
     kept: pl.Series | None = None
@@ -79,10 +73,10 @@ class TableColumns:
         for name, dtype in self.schema.items():
             column = stored.get(self.stored_as[name].casefold())
             if column is None or name in part.partition:
-                column = pl.Series([part.partition.get(name)]).new_from_index(0, part.rows)
+                column = pl.Series([part.partition.get(name)]).new_from_index(0, part.run.rows)
             with _readable(part.blob):
                 columns.append(_in_type(column, dtype).alias(name))
-        numbers = pl.int_range(part.first + 1, part.first + part.rows + 1, eager=True)
+        numbers = pl.int_range(part.run.rows, eager=True) + (part.run.first + 1)
         rows = storable(pl.DataFrame(columns))
         return (
             (numbers, rows)
@@ -125,11 +119,11 @@ def cut_table(
     room = 0
     with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
         for part in (part for parts in pool.map(cut, files) for part in parts):
-            if not packs or part.size > room:
+            if not packs or part.run.weight > room:
                 packs.append([])
                 room = size
             packs[-1].append(part)
-            room -= part.size
+            room -= part.run.weight
     return packs
 
 
@@ -159,28 +153,9 @@ def _cut_file(file: TableFile, blob: Blob, size: int, kept: pl.Series | None) ->
     plain = _is_plain(footer)
     if kept is not None:
         kept = kept.extend_constant(True, max(0, footer.num_rows - len(kept)))
-    first = 0
-    for number in range(footer.num_row_groups):
-        group = footer.row_group(number)
-        rows = group.num_rows
-        weight = max(group.total_byte_size, _BYTES_OF_A_CELL * footer.num_columns * rows)
-        step = -(-rows // (1 + weight // size)) or 1
-        for skip in range(0, rows, step):
-            count = min(step, rows - skip)
-            share = None if kept is None else kept.slice(first + skip, count)
-            yield Slice(
-                file.path,
-                blob,
-                file.partition,
-                number,
-                skip,
-                first + skip,
-                count,
-                weight * count // rows,
-                plain,
-                share,
-            )
-        first += rows
+    for run in cut_groups(footer, size, _BYTES_OF_A_CELL * footer.num_columns):
+        share = None if kept is None else kept.slice(run.first, run.rows)
+        yield Slice(file.path, blob, file.partition, run, plain, share)
 
 
 def _rows(part: Slice) -> pl.DataFrame:
@@ -188,9 +163,9 @@ def _rows(part: Slice) -> pl.DataFrame:
     with _readable(part.blob):
         if part.plain and (path := part.blob.local_path()):
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-            return scan.slice(part.first, part.rows).collect()
+            return scan.slice(part.run.first, part.run.rows).collect()
         with _open(part.blob) as file:
-            return pl.DataFrame(read_rows(file, part.group, part.skip, part.rows))
+            return pl.DataFrame(read_rows(file, part.run))
 
 
 def _is_plain(footer: pq.FileMetaData) -> bool:

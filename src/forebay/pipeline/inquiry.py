@@ -1,7 +1,7 @@
 """Answers the planner's questions by reading rows, as few as will do."""
 
 from bisect import bisect
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -133,9 +133,18 @@ class Inquiry:
         reader, job = self._reader, self._reader.job
         together = [self._last_tallied[wanted[0]] for wanted in groups.values()]
         self._read(*together)
+        # Groups of different dates are settled together.
+        rounds: dict[int, list[tuple[Sequence[Delivery], list[str]]]] = defaultdict(list)
+        asked: Counter[datetime] = Counter()
+        for parts, wanted in zip(together, groups.values(), strict=True):
+            rounds[asked[parts[0].date]].append((parts, wanted))
+            asked[parts[0].date] += 1
         questions = [
-            (reader.select(parts), reader.select(one for one in parts if one.id in wanted))
-            for parts, wanted in zip(together, groups.values(), strict=True)
+            (
+                reader.select(one for parts, _ in pairs for one in parts),
+                reader.select(one for parts, wanted in pairs for one in parts if one.id in wanted),
+            )
+            for pairs in rounds.values()
         ]
         places = pl.Series(
             [number for number, piece in enumerate(reader.pieces) for _ in piece.parts],

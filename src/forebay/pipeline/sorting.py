@@ -45,7 +45,7 @@ class SortFiles:
     sink: Sink
     tile: list[TableFile]
 
-    def __call__(self, collector: int, _: object) -> Output[Written]:
+    def __call__(self, collectors: range, _: object) -> Output[Written]:
         sink = replace(self.sink, files=replace(self.sink.files, prefix=_PREFIX))
         slices = (rows for file in self.tile for rows in sink.files.read(file, sink.split_size))
         rows = pl.concat(slices, rechunk=True)

@@ -180,7 +180,7 @@ class _Proof:
         packs = cut_table(snapshot, job.store, f"{job.table.folder}/", files, engine.split_size)
         pieces = self._pieces()
         rows = sum(piece.rows for piece in pieces) + sum(
-            part.rows for pack in packs for part in pack
+            part.run.rows for pack in packs for part in pack
         )
         buckets = max(engine.buckets(rows * _THIN_ROW_BYTES), quickest_buckets(rows))
         raw = engine.run(

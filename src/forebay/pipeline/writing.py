@@ -9,6 +9,7 @@ import polars as pl
 
 from forebay.definition.feed import DELIVERY, Feed
 from forebay.engines.engine import Engine, Output, Shelf, Stage
+from forebay.engines.routing import route_by_hash
 from forebay.kernel.columns import cell, compacted, widen
 from forebay.kernel.pairs import all_but
 from forebay.kernel.sightings import with_digests
@@ -21,6 +22,8 @@ from forebay.pipeline.reader import Draft
 from forebay.pipeline.rows import ending, stored_end, table_rows
 
 _TASKS_TO_A_COLLECTOR = 8
+_COLLECTORS_SHARING_PARTITIONS = 8
+"""More would make fewer files, but let one of them get more rows than it can hold."""
 _SMALL_SHARE_OF_A_SPLIT = 8
 
 
@@ -41,21 +44,22 @@ class Sink:
     split_size: int
 
     def take(
-        self, written: Written, frames: Iterable[pl.DataFrame], collector: int | None
+        self, written: Written, frames: Iterable[pl.DataFrame], collectors: range
     ) -> Output[Written]:
-        """Writes the frames' rows, but leaves any small remainder to a collecting task."""
+        """Writes the frames' rows, but leaves any small remainder to collecting tasks."""
         waiting: list[pl.DataFrame] = []
+        small = self.split_size // _SMALL_SHARE_OF_A_SPLIT
         for frame in frames:
             waiting.append(self._widened(frame))
             if sum(one.estimated_size() for one in waiting) >= self.split_size:
-                waiting = self._write(written, waiting, self.split_size // _SMALL_SHARE_OF_A_SPLIT)
+                waiting = self._write(written, waiting, small)
                 if sum(one.estimated_size() for one in waiting) >= self.split_size:
                     waiting = self._write(written, waiting, 0)
-        small = 0 if collector is None else self.split_size // _SMALL_SHARE_OF_A_SPLIT
-        left = self._write(written, waiting, small)
-        return Output(
-            written, {collector: pl.concat(left)} if left and collector is not None else {}
-        )
+        if not (left := self._write(written, waiting, small)):
+            return Output(written)
+        partition = pl.struct(0, *map(cell, self.feed.partition_by))
+        shares = route_by_hash(pl.concat(left), partition.hash(), len(collectors))
+        return Output(written, {collectors[at]: rows for at, rows in shares.items()})
 
     def collect(self, rows: pl.DataFrame | None) -> Output[Written]:
         written = Written()
@@ -86,29 +90,30 @@ class Sink:
             groups = [rows.filter(current), rows.filter(~current)]
         else:
             groups = [rows]
-        if apart:
-            groups = [share for group in groups for share in group.partition_by(apart)]
         left = []
         for group in filter(len, groups):
-            if group.estimated_size() < small:
-                left.append(compacted(group))
-            else:
-                written.added.append(self.files.write(group))
+            height = pl.len().over(apart) if apart else pl.len()
+            few = group.select(height < small * group.height / group.estimated_size()).to_series()
+            if few.any():
+                left.append(compacted(group.filter(few)))
+                group = group.filter(~few)
+            for share in filter(len, group.partition_by(apart) if apart else [group]):
+                written.added.append(self.files.write(share))
         return left
 
 
-Task: TypeAlias = Callable[[int, pl.DataFrame | None], Output[Written]]
+Task: TypeAlias = Callable[[range, pl.DataFrame | None], Output[Written]]
 
 
 def write_all(
     engine: Engine, sink: Sink, tasks: Sequence[Task], edits: Sequence[Stage[object]] = ()
 ) -> Written:
-    first = engine.run(
-        "writing",
-        [partial(task, number // _TASKS_TO_A_COLLECTOR) for number, task in enumerate(tasks)],
-        edits,
-    )
-    collectors = [sink.collect] * -(-len(tasks) // _TASKS_TO_A_COLLECTOR)
+    count = -(-len(tasks) // _TASKS_TO_A_COLLECTOR)
+    team = _COLLECTORS_SHARING_PARTITIONS if sink.feed.partition_by else 1
+    starts = (number // _TASKS_TO_A_COLLECTOR // team * team for number in range(len(tasks)))
+    teams = (range(start, min(start + team, count)) for start in starts)
+    first = engine.run("writing", list(map(partial, tasks, teams)), edits)
+    collectors = [sink.collect] * count
     results = [*first.values, *engine.run("finishing", collectors, [first]).values]
     first.discard()
     return Written(
@@ -128,14 +133,14 @@ class WritePiece:
     draft: Draft | None
     deliveries: Collection[str] | None = None
 
-    def __call__(self, collector: int, edits: pl.DataFrame | None) -> Output[Written]:
+    def __call__(self, collectors: range, edits: pl.DataFrame | None) -> Output[Written]:
         if self.deliveries is None and edits is None:
             return Output(Written())
         if self.draft and self._is_right(self.draft, edits):
             return Output(Written([self.draft.file], new_rows=self.draft.file.rows))
         frame = self._good_rows() if edits is None else self._edited_rows(edits.sort("row"))
         return self.sink.take(
-            Written(new_rows=frame.height), [table_rows(frame, self.piece)], collector
+            Written(new_rows=frame.height), [table_rows(frame, self.piece)], collectors
         )
 
     def _is_right(self, draft: Draft, edits: pl.DataFrame | None) -> bool:
@@ -177,13 +182,13 @@ class EditFiles:
     numbered: list[tuple[int, TableFile]]
     shelf: Shelf
 
-    def __call__(self, collector: int, edits: pl.DataFrame | None) -> Output[Written]:
+    def __call__(self, collectors: range, edits: pl.DataFrame | None) -> Output[Written]:
         by_file = {} if edits is None else edits.partition_by("part", as_dict=True)
         edited = [
             (file, by_file[number,]) for number, file in self.numbered if (number,) in by_file
         ]
         frames = (rows for file, its_edits in edited for rows in self._edit(file, its_edits))
-        return self.sink.take(Written(removed=[file for file, _ in edited]), frames, collector)
+        return self.sink.take(Written(removed=[file for file, _ in edited]), frames, collectors)
 
     def _edit(self, file: TableFile, edits: pl.DataFrame) -> Iterable[pl.DataFrame]:
         if edits["start"].null_count() == file.rows:
@@ -218,7 +223,7 @@ class CopyFiles:
     chosen: list[TableFile]
     without: list[str] | None = None
 
-    def __call__(self, collector: int, _: object) -> Output[Written]:
+    def __call__(self, collectors: range, _: object) -> Output[Written]:
         files, size = self.sink.files, self.sink.split_size
         leaves = pl.col(cell(DELIVERY)).is_in(self.without) if self.without else pl.lit(False)
         chosen = [
@@ -228,4 +233,4 @@ class CopyFiles:
             or any(rows.select(leaves.any()).item() for rows in files.read(file, size, [DELIVERY]))
         ]
         frames = (rows.filter(~leaves) for file in chosen for rows in files.read(file, size))
-        return self.sink.take(Written(removed=chosen), frames, collector)
+        return self.sink.take(Written(removed=chosen), frames, collectors)

@@ -88,7 +88,7 @@ class Scan:
             thin, rows = thin.filter(rows[_WANTED]), rows.filter(_WANTED)
         if BROKEN in rows:
             thin = thin.filter(rows[BROKEN].is_null())
-        corrupt = is_corrupt(rows)
+        corrupt, names = is_corrupt(rows), set(rows.columns)
         scanned = Scanned(
             rows=rows.height,
             broken=rows.height - thin.height,
@@ -96,7 +96,9 @@ class Scan:
             height=height,
             size=size,
             crowd=_most_alike(thin["high"]),
-            spelled={one.cell for one in self.rules.reads[self.side] if leftover(one.cell) in rows},
+            spelled={
+                one.cell for one in self.rules.reads[self.side] if leftover(one.cell) in names
+            },
         )
         return Output(scanned, {self.number: thin})
 
