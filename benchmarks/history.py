@@ -147,6 +147,10 @@ def _against_merge(
     ]
     turns = [[once(*contender) for contender in contenders] for _ in range(runs)]
     command, script, api, call = (median(list(its)) for its in zip(*turns, strict=True))
+    sizes = (
+        sum(path.stat().st_size for path in Path(one).rglob("*.parquet")) for one in (ours, theirs)
+    )
+    show(f"1% changes, {mode}: our table, and theirs", *(f"{size >> 20} MB" for size in sizes))
     show_outcome(f"1% changes, {mode}: command", command)
     show_outcome(f"1% changes, {mode}: MERGE as a script", script, command)
     show_outcome(f"1% changes, {mode}: API", api)

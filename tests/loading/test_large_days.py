@@ -1,6 +1,7 @@
 """Days with enough keys for the paths that small tables never take."""
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
@@ -61,3 +62,19 @@ def test_the_next_day_of_a_wide_table_is_encoded_as_well_as_the_first(site):
     site.deliver("2026-01-02.parquet", day(2500))
     site.run()
     assert current_bytes() < 1.1 * first
+
+
+def test_a_change_feed_compresses_its_closed_versions_only(site):
+    site.define(source="inbox/{date}.parquet", mode="history", key="id", snapshot="changes")
+    ids = pl.int_range(150_000, eager=True).shuffle(1)
+    for day in (1, 2):
+        site.deliver(f"2026-01-0{day}.parquet", pl.DataFrame({"id": ids, "v": ids * 100 + day}))
+    assert site.run(verify=True).exit_code == 0
+    codecs = {
+        (
+            pl.read_parquet(path)["_is_current"][0],
+            pq.read_metadata(path).row_group(0).column(1).compression,
+        )
+        for path in DeltaTable(site.lake / "tables/t").file_uris()
+    }
+    assert codecs == {(True, "UNCOMPRESSED"), (False, "SNAPPY")}

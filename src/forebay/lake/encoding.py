@@ -11,7 +11,7 @@ import pyarrow as pa
 _SAMPLE_ROWS = 1024
 _WORTH_CHOOSING = 2**22
 """Bytes. Below this, importing Arrow's writer takes longer than it saves."""
-_WORTH_COMPRESSING = 0.75
+_WORTH_COMPRESSING, _WORTH_COMPRESSING_AGAIN = 0.75, 0.5
 _FOR_EVERY_READER = {
     "data_page_version": "1.0",
     "store_schema": False,
@@ -25,7 +25,10 @@ class Encoder:
     def __init__(self) -> None:
         self._choices: dict[object, dict[str, object]] = {}
 
-    def write(self, frame: pl.DataFrame, searched: Collection[str], file: BinaryIO) -> None:
+    def write(
+        self, frame: pl.DataFrame, searched: Collection[str], fleeting: bool, file: BinaryIO
+    ) -> None:
+        """A `fleeting` file will soon be read and written again, so less is compressed."""
         if any(dtype.is_nested() for dtype in frame.dtypes):
             # Polars always records its own Arrow types, and delta-rs cannot read a map by those.
             _write(frame.to_arrow(), file, compression="snappy")
@@ -34,19 +37,20 @@ class Encoder:
             frame.write_parquet(buffer := io.BytesIO(), compression="snappy")
             file.write(buffer.getbuffer())
         else:
-            kind = (*frame.columns, frame.height.bit_length())
+            kind = (*frame.columns, frame.height.bit_length(), fleeting)
             if kind not in self._choices:
-                self._choices[kind] = _choose(frame, searched)
+                worth = _WORTH_COMPRESSING_AGAIN if fleeting else _WORTH_COMPRESSING
+                self._choices[kind] = _choose(frame, searched, worth)
             _write(_as_arrow(frame), file, write_batch_size=8192, **self._choices[kind])
 
 
-def _choose(frame: pl.DataFrame, searched: Collection[str]) -> dict[str, object]:
+def _choose(frame: pl.DataFrame, searched: Collection[str], worth: float) -> dict[str, object]:
     """Text gets statistics only if it is `searched`, since its bounds are slow to find."""
     sample = frame[:: 1 + frame.height // _SAMPLE_ROWS].rechunk()
     repeating = [column.name for column in sample if _repeats(column, frame.height)]
     return {
         "use_dictionary": repeating,
-        "compression": _codecs(_as_arrow(sample), repeating),
+        "compression": _codecs(_as_arrow(sample), repeating, worth),
         "write_statistics": [
             name
             for name, dtype in frame.schema.items()
@@ -63,7 +67,7 @@ def _repeats(sample: pl.Series, rows: int) -> bool:
     return repeats >= filled - values * (1 - math.exp(-filled / values))
 
 
-def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
+def _codecs(sample: pa.Table, repeating: list[str], worth: float) -> dict[str, str]:
     """Snappy is half of the cost of writing, and saves little on digests or random numbers."""
     import pyarrow.parquet as pq
 
@@ -73,7 +77,7 @@ def _codecs(sample: pa.Table, repeating: list[str]) -> dict[str, str]:
     codecs = {}
     for place, name in enumerate(sample.column_names):
         chunk = group.column(place)
-        shrinks = chunk.total_compressed_size < _WORTH_COMPRESSING * chunk.total_uncompressed_size
+        shrinks = chunk.total_compressed_size < worth * chunk.total_uncompressed_size
         unknown = sample.column(place).null_count > len(sample) / 2
         codecs[name] = "snappy" if shrinks or unknown or name in repeating else "none"
     return codecs

@@ -37,6 +37,8 @@ class TableFiles:
     """The columns that always get statistics."""
     prefix: str = "part-"
     """Starts the names of the files that it writes."""
+    fleeting: pl.Expr | None = field(default=None, compare=False)
+    """Tells the rows that nearly every run writes again."""
     encoder: Encoder = field(default_factory=Encoder, compare=False)
 
     def write(self, frame: pl.DataFrame) -> NewFile:
@@ -50,7 +52,9 @@ class TableFiles:
         searched = {one.name for one in columns if cell(one.name) in map(cell, self.searched)}
         folders = [_folder(name, text) for name, text in partition.items()]
         path = "/".join([*folders, f"{self.prefix}{uuid.uuid4().hex}.parquet"])
-        size = self.table.put(path, partial(self.encoder.write, pl.DataFrame(columns), searched))
+        fleeting = self.fleeting is not None and frame.head(1).select(self.fleeting).item()
+        encode = partial(self.encoder.write, pl.DataFrame(columns), searched, fleeting)
+        size = self.table.put(path, encode)
         return NewFile(path, size, frame.height, partition, _statistics(columns, searched))
 
     def read(

@@ -12,7 +12,13 @@ from forebay.pipeline.pieces import Piece
 
 
 def table_files(table: Table, feed: Feed, shape: Shape) -> TableFiles:
-    return TableFiles(table, shape, feed.partition_by, (*feed.key, *feed.own_columns))
+    # A change feed's run does little but copy the current rows, and a disk's bytes are cheap.
+    fleeting = None
+    if feed.keyed and not feed.full_snapshots and table.store.local_path(""):
+        history = feed.mode == "history"
+        fleeting = pl.col(cell(feed.history_columns.is_current)) if history else pl.lit(True)
+    searched = (*feed.key, *feed.own_columns)
+    return TableFiles(table, shape, feed.partition_by, searched, fleeting=fleeting)
 
 
 def table_rows(frame: pl.DataFrame, piece: Piece) -> pl.DataFrame:
