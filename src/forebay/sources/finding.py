@@ -15,6 +15,7 @@ from forebay.errors import NothingArrived, SystemFault
 from forebay.sources.files.listing import File, Listing
 from forebay.sources.files.markers import Markers
 from forebay.sources.files.novelty import Novelty
+from forebay.sources.files.stand_ins import StandIns
 from forebay.sources.files.waiting import Sight, Watch, describe, spell
 from forebay.sources.naming import param_folders
 from forebay.sources.offer import Known, Offer, Request
@@ -41,6 +42,7 @@ class _Search:
         self._request, self._known, self._stack = request, known, stack
         self._prefix = param_folders(definition.source_params.get(name, {}))
         self._novelty = Novelty(request, known, self._feed, self._prefix)
+        self._stand_ins = StandIns(self._novelty)
         self._wait = self._feed.wait or Wait(timeout=timedelta(0))
 
     def extracts(self, source: DatabaseSource) -> list[Offer]:
@@ -62,12 +64,11 @@ class _Search:
         try:
             sight = watch.until_ready() if self._request.waits else watch.look()
         except SystemFault as fault:
-            self._novelty = self._novelty.after([])
             return self._fall_back(str(fault), fault)
         if sight.lack is None:
             return self._offers(listing, sight)
         lack = f"At {listing.address}, {sight.lack}."
-        self._novelty = self._novelty.after(sight.files)
+        self._stand_ins = StandIns(self._novelty, sight.files)
         if self._feed.wait and self._request.waits:
             return self._fall_back(f"The wait timed out after {spell(self._wait.timeout)}. {lack}")
         # With no wait to time out, finding nothing new is no failure.
@@ -93,7 +94,7 @@ class _Search:
     def _offers(self, listing: Listing, sight: Sight) -> list[Offer]:
         if sight.held:
             _log.warning("Left for a later run: %s.", describe(sight.held))
-        slots = self._novelty.slots(listing.pattern, sight.files) if self._feed.fallback else {}
+        slots = self._stand_ins.slots(listing.pattern, sight.files) if self._feed.fallback else {}
         return [_offer(listing, file, self._novelty.mark(file), slots) for file in sight.files]
 
     def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:
@@ -119,7 +120,7 @@ class _Search:
 
     def _try(self, source: FileSource | DatabaseSource) -> tuple[list[Offer], str]:
         if isinstance(source, DatabaseSource):
-            offers = list(filter(self._novelty.is_wanted, self.extracts(source)))
+            offers = list(filter(self._stand_ins.is_wanted, self.extracts(source)))
             outcome = "Falling back on a database." if offers else "No date needs the database."
             return offers, outcome
         listing = self._open(source)
@@ -129,13 +130,13 @@ class _Search:
         watch = Watch(listing, wait, novelty)
         markers = self._markers(listing)
         sight = watch.look(
-            lambda files: novelty.missing(
+            lambda files: self._stand_ins.missing(
                 listing.pattern, [one for one in files if not (markers and markers.is_marker(one))]
             )
         )
         if sight.lack:
             return [], f"At the fallback {listing.address}, {sight.lack}."
-        slots = novelty.refused_slots(sight.files)
+        slots = self._stand_ins.refused_slots(sight.files)
         offers = [_offer(listing, file, novelty.mark(file), slots) for file in sight.files]
         return offers, f"Falling back on {listing.address}."
 

@@ -1,0 +1,124 @@
+"""Which of a fallback's files are wanted, and which of them a late file corrects."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from forebay.definition.pattern import Pattern
+from forebay.delivery import Delivery, Status
+from forebay.sources.files.listing import File
+from forebay.sources.files.novelty import Novelty
+from forebay.sources.files.twins import twins, unpacked_name
+from forebay.sources.offer import Offer, midnight
+
+_FILLING: tuple[Status, ...] = ("loaded", "purged")
+
+
+class StandIns:
+    def __init__(self, novelty: Novelty, main: Sequence[File] = ()) -> None:
+        """`main`: the files that the main source has now."""
+        self._novelty, self._main = novelty, main
+        self._known, self._whole = novelty.known, novelty.feed.whole
+
+    def missing(self, pattern: Pattern, files: list[File]) -> list[File]:
+        """Those of a fallback's files that fill a gap. None corrects what is already loaded."""
+        if pattern.dated:
+            return [one for one in files if one.date and not self._is_filled(one.date, pattern)]
+        if self._whole:
+            return [one for one in files if one.entry.modified >= self._modified]
+        unseen = [one for one in files if not self._known.versions(one.name)]
+        delivered = {
+            name: twin
+            for name, twin in twins((one.name for one in unseen), self._names(True), False).items()
+            if any(one.status != "quarantined" for one in self._known.versions(twin))
+        }
+        return [one for one in unseen if one.name not in delivered]
+
+    def refused_slots(self, files: list[File]) -> dict[str, str]:
+        """A fallback's only file of a date takes the place of that date's only refused one."""
+        counts, slots = Counter(file.date for file in files), {}
+        for file in files:
+            earlier = self._novelty.on(file.date) if file.date and counts[file.date] == 1 else ()
+            if len(refused := {one.slot for one in earlier if one.status == "quarantined"}) == 1:
+                slots[file.name] = refused.pop()
+        return slots
+
+    def is_wanted(self, extract: Offer) -> bool:
+        """Whether a fallback's extract is for a date that nothing else has filled."""
+        that_day = self._on_day(extract.date or midnight())
+        return all(one.name == extract.name for one in that_day if one.status in _FILLING)
+
+    def slots(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
+        """For each new file that a fallback's file stood in for, the slot that it corrects."""
+        by_date: dict[datetime | None, list[File]] = {}
+        for file in files:
+            by_date.setdefault(
+                file.date or (self._novelty.day if self._whole else None), []
+            ).append(file)
+        slots: dict[str, str] = {}
+        for date, arrived in by_date.items():
+            if date and any(map(self._novelty.is_new, arrived)):
+                slots |= self._pair(
+                    pattern, [file.name for file in arrived], self._novelty.on(date)
+                )
+            elif not date and not self._whole:
+                slots |= self._pair_undated(arrived)
+        return slots
+
+    def _pair(self, pattern: Pattern, names: list[str], earlier: list[Delivery]) -> dict[str, str]:
+        own = {one.name: one.slot for one in earlier}
+        taken = {own[name] for name in names if name in own}
+        stand_ins = {
+            one.name: one.slot
+            for one in earlier
+            if one.status in ("loaded", "quarantined")
+            and not (self._is_main(one.name) or one.slot in taken)
+        }
+        paired = twins((name for name in names if name not in own), stand_ins, dated=True)
+        if len(names) == len(stand_ins) == 1 and not taken:
+            (only,) = stand_ins
+            if not pattern.match(unpacked_name(only).removeprefix(self._novelty.prefix)):
+                paired = {names[0]: only}
+        return own | {name: stand_ins[twin] for name, twin in paired.items()}
+
+    def _pair_undated(self, files: list[File]) -> dict[str, str]:
+        unseen = [file.name for file in files if file.name not in self._novelty.marks]
+        return {
+            name: one.slot
+            for name, twin in twins(unseen, self._names(False) if unseen else (), False).items()
+            for one in self._known.versions(twin)[-1:]
+            if one.status != "superseded"
+        }
+
+    def _names(self, main: bool) -> list[str]:
+        """Those that the main source has delivered, or else those that only a fallback has."""
+        own = (name for name in self._novelty.marks if name.startswith(self._novelty.prefix))
+        return [name for name in own if self._is_main(name) == main]
+
+    def _is_main(self, name: str) -> bool:
+        return bool(self._novelty.marks.get(name, "").partition("|")[0])
+
+    def _is_filled(self, date: datetime, pattern: Pattern) -> bool:
+        earlier = self._novelty.on(date) if pattern.timed else self._on_day(date)
+        return any(one.status in _FILLING for one in earlier)
+
+    def _on_day(self, day: datetime) -> list[Delivery]:
+        """A name may have a time of day, and an undated file has its run's."""
+        lasts = (self._known.date_before(day + timedelta(1), status) for status in _FILLING)
+        dates = {day, *(last for last in lasts if last and last > day)}
+        return [one for date in dates for one in self._novelty.on(date)]
+
+    @cached_property
+    def _modified(self) -> float:
+        """When the loaded snapshot was written, or else when it arrived."""
+        listed = {
+            one.name: one.entry.modified for one in self._main if not self._novelty.is_new(one)
+        }
+        date = self._known.date_before(self._novelty.day)
+        times = (
+            listed.get(one.name, int(one.arrived.timestamp()))  # some stores keep whole seconds
+            for one in (self._novelty.on(date) if date else ())
+            if one.status == "loaded"
+        )
+        return max(times, default=0)
