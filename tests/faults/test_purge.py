@@ -16,6 +16,8 @@ from faults.lakes import (
 )
 from support import Site
 
+from forebay.errors import SystemFault
+
 SECRET, NUMBER, BAD = "Zelda", "987654321987", "unutterable"
 PRIVATE = day(2).replace("-1,bad,many", f"-1,bad,{BAD}") + f"99,{SECRET},{NUMBER}\n"
 
@@ -75,6 +77,23 @@ def test_a_header_that_was_data_and_loaded_leaves_the_ledger(site):
     assert traces(site) == []
     succeeded(site.run(verify=True))
     assert site.table().height == 26
+
+
+def test_its_own_column_leaves_the_old_files_of_other_deliveries(site):
+    site.define(source="inbox/{date}.csv", mode="history", key="id")
+    for number, text in enumerate(["id,v\n1,a\n2,a\n", f"id,v,{SECRET}\n1,a,x\n2,a,\n"], 1):
+        site.deliver(name_of(number), text)
+        succeeded(site.run())
+    succeeded(site.project.purge("t", name_of(2)))
+    assert not any(SECRET.encode() in path.read_bytes() for path in site.lake.rglob("*.parquet"))
+
+
+def test_a_damaged_entry_costs_no_checkpoint(site):
+    load_daily(define(site, "append"), *range(1, 28))
+    (site.lake / "ledger/t/000000000003.json").write_text("")
+    with pytest.raises(SystemFault, match="000000000003"):
+        site.project.purge("t", name_of(5))
+    succeeded(site.run())
 
 
 def test_a_time_that_ended_another_version_is_erased(site):

@@ -74,6 +74,23 @@ def test_nested_types_widen_without_new_versions(site, order):
     assert site.project.verify().exit_code == 0
 
 
+@pytest.mark.parametrize("feed", [{}, {"contract": {"like": "inbox/2026-01-02.parquet"}}])
+def test_an_empty_list_takes_any_type(site, feed):
+    site.define(source="inbox/{date}.parquet", **feed)
+    site.deliver("2026-01-01.parquet", parquet({"v": [[]]}))
+    site.deliver("2026-01-02.parquet", parquet({"v": [[{"sku": "x"}]]}))
+    assert site.run(verify=True).exit_code == 0
+    assert site.table().sort("_date")["v"].to_list() == [[], [{"sku": "x"}]]
+
+
+def test_a_nested_value_loads_if_its_declared_type_holds_it(site, load):
+    control = site.folder / "control.parquet"
+    control.write_bytes(parquet({"v": pa.array([[1]], pa.list_(pa.int8()))}))
+    values = [[1.0, None], [1.5], [300.0], None]
+    load("a.parquet", parquet({"v": values}), contract={"like": str(control)}, max_rejects=2)
+    assert site.table().sort("_line")["v"].to_list() == [[1, None], None]
+
+
 @pytest.mark.parametrize("later", [{"x": 1.5}, {"x": 1, "y": 2}, {"y": 1}, "text"])
 def test_another_nested_type_is_held_and_loads_as_json_text(site, later):
     site.define(source="inbox/{date}.parquet")

@@ -190,6 +190,16 @@ def test_an_older_snapshot_at_the_fallback_is_passed_over(site, name):
         ("*.csv", "*.txt", ["s.north.txt"], ["s.south.csv"], ["s.north.txt"]),
         ("*/*.csv", "*/*.txt", ["north/a.txt"], ["south/a.csv"], ["north/a.txt"]),
         ("*/{date}.csv", "*/{date}.csv", [f"12/{DAY}.csv"], [f"13/{DAY}.csv"], [f"12/{DAY}.csv"]),
+        ("*.csv", "*.tab", ["a.tab", "b.tab"], ["a.csv", "b.csv"], []),
+        ("s.*", "s.*", ["s.north"], ["s.south"], ["s.north"]),
+        (
+            "new_{date}/*",
+            "old_{date}/*",
+            [f"old_{DAY}/a", f"old_{DAY}/b"],
+            [f"new_{DAY}/a"],
+            [f"old_{DAY}/b"],
+        ),
+        ("*_{date}/a", "*_{date}/a", [f"north_{DAY}/a"], [f"south_{DAY}/a"], [f"north_{DAY}/a"]),
         ("**/{date}.csv", "{date}.csv", [f"{DAY}.csv"], [f"2026/{DAY}.csv"], []),
         (
             "{date}/*/a.csv",

@@ -7,7 +7,10 @@ numbers, in a format such as JSON that does not tell them from floats, which a f
 exactly.
 """
 
+import json
 import re
+from contextlib import suppress
+from typing import Any
 
 CONTRACT_TYPES = ("string", "integer", "float", "boolean", "date", "timestamp", "binary")
 MOST_DIGITS = 38
@@ -26,8 +29,6 @@ DELTA_TYPES = {
 FROM_DELTA = {theirs: ours for ours, theirs in DELTA_TYPES.items()}
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
-_LEAF = re.compile(r'(?<=ype":")(?!array|map|struct)([^"]+)')
-"""A plain type inside a nested one. A field's name cannot match, since its quotes are escaped."""
 
 
 def decimal_size(type_name: str) -> tuple[int, int] | None:
@@ -47,7 +48,8 @@ def widest(one: str, other: str) -> str | None:
     if one == "null":
         return other
     if is_nested(one) and is_nested(other):
-        return _widest_nested(one, other)
+        with suppress(ValueError):
+            return nested_name(_merged(json.loads(one), json.loads(other)))
     both = {one, other}
     if both <= INTEGER_DIGITS.keys():
         return max(both, key=INTEGER_DIGITS.__getitem__)
@@ -63,22 +65,33 @@ def widest(one: str, other: str) -> str | None:
     return f"decimal({precision},{scale})" if precision <= MOST_DIGITS else None
 
 
-def _widest_nested(one: str, other: str) -> str | None:
-    """Digests of nested values go by the place of each field, and by the kind of each number."""
-    parts, others = _LEAF.split(one), _LEAF.split(other)
-    if parts[::2] != others[::2]:
-        return None
-    for at in range(1, len(parts), 2):
-        leaves = [FROM_DELTA.get(leaf, leaf) for leaf in (parts[at], others[at])]
-        kinds = {(leaf in INTEGER_DIGITS, leaf in FLOATS) for leaf in leaves if leaf != "null"}
-        if len(kinds) > 1 or not (wide := widest(*leaves)):
-            return None
-        parts[at] = DELTA_TYPES.get(wide, wide)
-    return "".join(parts)
+def nested_name(described: Any) -> str:
+    return json.dumps(described, separators=(",", ":"), ensure_ascii=False)
+
+
+def _merged(one: Any, other: Any, key: str = "type") -> Any:
+    """Of two parts of Delta types. Raises ValueError if nothing holds both.
+
+    Digests of nested values go by the place of each field, and by the kind of each number.
+    """
+    is_type = key.endswith("ype")
+    if one == other or (is_type and "void" in (one, other)):
+        return other if one == "void" else one
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        return {name: _merged(one[name], other[name], name) for name in one}
+    if isinstance(one, list) and isinstance(other, list):
+        return [_merged(*fields) for fields in zip(one, other, strict=True)]
+    if is_type and isinstance(one, str) and isinstance(other, str):
+        leaves = [FROM_DELTA.get(leaf, leaf) for leaf in (one, other)]
+        kinds = {(leaf in INTEGER_DIGITS, leaf in FLOATS) for leaf in leaves}
+        if len(kinds) == 1 and (wide := widest(*leaves)):
+            return DELTA_TYPES.get(wide, wide)
+    raise ValueError
 
 
 def stored_type(type_name: str) -> str:
     """The type that a table gives to such a column."""
     if is_nested(type_name):
+        # A field's name cannot match, since its quotes are escaped.
         return type_name.replace('ype":"void"', 'ype":"string"')
     return {"null": "string", "int53": "integer"}.get(type_name, type_name)

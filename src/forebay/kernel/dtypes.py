@@ -6,7 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from forebay.definition.types import DELTA_TYPES, FROM_DELTA, decimal_size, is_nested, widest
+from forebay.definition.types import (
+    DELTA_TYPES,
+    FROM_DELTA,
+    decimal_size,
+    is_nested,
+    nested_name,
+    widest,
+)
 from forebay.kernel.nested import leaf_types, map_leaves
 from forebay.kernel.spelling import spell
 
@@ -48,7 +55,7 @@ def type_name(dtype: Any) -> str:
     if isinstance(dtype, pl.BaseExtension):
         return type_name(dtype.ext_storage())
     if dtype.is_nested():
-        return json.dumps(_to_delta(dtype), separators=(",", ":"), ensure_ascii=False)
+        return nested_name(_to_delta(dtype))
     dtype = _WIDER.get(dtype.base_type(), dtype)
     if isinstance(dtype, pl.Decimal):
         return f"decimal({dtype.precision},{dtype.scale})"

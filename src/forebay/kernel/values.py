@@ -74,6 +74,8 @@ def _convert(cells: pl.Series, type_name: str, format: Format, formats: Sequence
         reading = Reading(_convert_numbers(cells, type_name))
     elif source.is_nested() and target == pl.String:
         reading = Reading(spell(cells))
+    elif source.is_nested() and target.is_nested():
+        reading = Reading(_convert_nested(cells, target))
     elif source.is_nested() or target.is_nested() or target == pl.Binary:
         reading = Reading(pl.Series(dtype=target).clear(len(cells)))
     else:
@@ -105,6 +107,16 @@ def _convert_numbers(cells: pl.Series, type_name: str) -> pl.Series:
     if source.is_integer() and not target.is_float():
         return values
     return only(values, values.cast(source, strict=False).eq_missing(cells))
+
+
+def _convert_nested(cells: pl.Series, target: pl.DataType) -> pl.Series:
+    """Null where the way back would not give the same value."""
+    cells = cells.alias("")
+    try:
+        values = cells.cast(target, strict=False)
+        return only(values, spell(values.cast(cells.dtype, strict=False)).eq_missing(spell(cells)))
+    except pl.exceptions.PolarsError:
+        return pl.Series(dtype=target).clear(len(cells))
 
 
 def _convert_times(cells: pl.Series, type_name: str, format: Format) -> Reading:

@@ -4,8 +4,8 @@ import json
 import re
 import sqlite3
 import uuid
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -39,13 +39,14 @@ class Entry:
 
 class Ledger:
     def __init__(self, store: Store, feed: str) -> None:
-        self._store = store
+        self._store, self._feed = store, feed
         self._folder = f"ledger/{feed}"
         self.number = self._checkpointed = 0
         """The newest entry that has been read."""
         self.state = self._read_checkpoint()
         for number in self._later_entries():
-            self._read_entry(number)
+            with self._entry(number) as body:
+                self._apply(body)
 
     def has_moved_on(self) -> bool:
         return self._store.stat(self._key(self.number + 1)) is not None
@@ -86,17 +87,18 @@ class Ledger:
 
     def redact(self, delivery_id: str, names: Collection[str]) -> None:
         """Takes what can quote a purged delivery out of all entries. `names` are only its own."""
+        redacted = {}
+        for number in range(1, self.number + 1):
+            with self._entry(number) as body:
+                if redact_entry(body, delivery_id, names):
+                    redacted[number] = json.dumps(body).encode()
+        # Only now is it sure that the entries can do without the checkpoints.
         checkpoints = self._checkpoints()
         self._store.delete(key for _, key in checkpoints)
-        newest, self.state, self.number = self.number, State(), 0
-        for number in range(1, newest + 1):
-            body = json.loads(data := self._store.get(self._key(number)))
-            redact_entry(body, delivery_id, names)
-            if body != json.loads(data):
-                self._store.put(self._key(number), json.dumps(body).encode())
-            self._apply(body)
+        for number, data in redacted.items():
+            self._store.put(self._key(number), data)
         if checkpoints:
-            self._checkpoint()
+            Ledger(self._store, self._feed)._checkpoint()
 
     def _checkpoint(self) -> None:
         older = self._checkpoints()
@@ -129,7 +131,8 @@ class Ledger:
         numbers = [int(found[1]) for name in names if (found := _ENTRY.fullmatch(name))]
         return range(self.number + 1, max(numbers, default=0) + 1)
 
-    def _read_entry(self, number: int) -> None:
+    @contextmanager
+    def _entry(self, number: int) -> Iterator[dict[str, Any]]:
         try:
             body = json.loads(self._store.get(self._key(number)))
             if body["format"] > FORMAT_VERSION:
@@ -138,7 +141,7 @@ class Ledger:
                     f"version {body['format']}, and this Forebay reads up to {FORMAT_VERSION}. "
                     "Upgrade Forebay."
                 )
-            self._apply(body)
+            yield body
         except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             raise SystemFault(
                 f"The ledger entry {self._key(number)} is missing or damaged. "

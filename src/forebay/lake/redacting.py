@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 
-def redact_entry(body: dict[str, Any], delivery_id: str, names: Collection[str]) -> None:
-    """`names` are columns that only this delivery had."""
+def redact_entry(body: dict[str, Any], delivery_id: str, names: Collection[str]) -> bool:
+    """Whether it changed. `names` are columns that only this delivery had."""
+    before = repr(body)
 
     def tells(shape: Iterable[list[str]]) -> bool:
         return any(name in names for name, _ in shape)
@@ -22,3 +23,4 @@ def redact_entry(body: dict[str, Any], delivery_id: str, names: Collection[str])
         for reason in one.get("reasons", ()):
             if any(f"'{name[:80]}'" in reason[1] for name in names):
                 reason[1] = "The reason quoted a delivery that has since been purged."
+    return repr(body) != before

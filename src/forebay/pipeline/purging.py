@@ -51,13 +51,14 @@ def _erase(job: Job, ledger: Ledger, target: Delivery) -> State:
     commit(job, ledger, Entry("purge"), standing.snapshot, change)
     job.zones.erase(target)
     job.store.delete(leftovers)
-    ledger.redact(target.id, _own_names(job, state, target))
+    names = _own_names(job, state, target)
     snapshot = table.open()
-    doomed = set(_old_table_files(job, state, snapshot, in_folder))
+    doomed = set(_old_table_files(job, state, snapshot, in_folder, names))
     job.store.delete(sorted(doomed))
     if snapshot:
         kept = (item.key for item in job.store.list(table.folder))
         forget_past(table, snapshot, {key.removeprefix(f"{table.folder}/") for key in kept})
+    ledger.redact(target.id, names)  # last, since a second try finds the names there
     return state
 
 
@@ -82,7 +83,7 @@ def _leftovers(job: Job, state: State, target: Delivery) -> Iterator[str]:
 
 
 def _old_table_files(
-    job: Job, state: State, snapshot: Snapshot | None, listed: list[Item]
+    job: Job, state: State, snapshot: Snapshot | None, listed: list[Item], names: set[str]
 ) -> Iterator[str]:
     live = {job.table.blob(file.path).key for file in snapshot.files} if snapshot else set()
     # There, one of its values may be the end of another delivery's version.
@@ -99,18 +100,20 @@ def _old_table_files(
             or path.startswith(f"{PENDING}/")
             or (
                 is_old_data
-                and (all_of_them or _holds_erased_rows(Blob(job.store, item.key), state))
+                and (all_of_them or _holds_erased_rows(Blob(job.store, item.key), state, names))
             )
         ):
             yield item.key
 
 
-def _holds_erased_rows(blob: Blob, state: State) -> bool:
-    """Rows of a purged delivery, or of one that an interrupted run never recorded."""
+def _holds_erased_rows(blob: Blob, state: State, names: set[str]) -> bool:
+    """A purged delivery's rows or `names`, or rows that an interrupted run never recorded."""
     try:
         rows = pl.scan_parquet(
             blob.local_path() or blob.read(), glob=False, hive_partitioning=False
         )
+        if not names.isdisjoint(rows.collect_schema()):
+            return True
         if DELIVERY not in rows.collect_schema():
             return False
         ids = rows.select(pl.col(DELIVERY).unique()).collect().to_series()

@@ -42,7 +42,6 @@ class _Search:
         self._request, self._known, self._stack = request, known, stack
         self._prefix = param_folders(definition.source_params.get(name, {}))
         self._novelty = Novelty(request, known, self._feed, self._prefix)
-        self._stand_ins = StandIns(self._novelty)
         self._wait = self._feed.wait or Wait(timeout=timedelta(0))
 
     def extracts(self, source: DatabaseSource) -> list[Offer]:
@@ -55,6 +54,7 @@ class _Search:
         if self._feed.wait is None and not self._feed.fallback:
             files = self._novelty.in_scope(listing.files())
             return [_offer(listing, file, file.entry.mark) for file in files]
+        self._stand_ins = StandIns(self._novelty, listing.pattern)
         watch = Watch(listing, self._wait, self._novelty, self._markers(listing))
         # A range may have gaps for a fallback to fill, though its last date is loaded.
         rerun = self._novelty.is_rerun() and bool(self._feed.wait or self._request.single)
@@ -68,7 +68,7 @@ class _Search:
         if sight.lack is None:
             return self._offers(listing, sight)
         lack = f"At {listing.address}, {sight.lack}."
-        self._stand_ins = StandIns(self._novelty, sight.files)
+        self._stand_ins = StandIns(self._novelty, listing.pattern, sight.files)
         if self._feed.wait and self._request.waits:
             return self._fall_back(f"The wait timed out after {spell(self._wait.timeout)}. {lack}")
         # With no wait to time out, finding nothing new is no failure.
@@ -94,7 +94,7 @@ class _Search:
     def _offers(self, listing: Listing, sight: Sight) -> list[Offer]:
         if sight.held:
             _log.warning("Left for a later run: %s.", describe(sight.held))
-        slots = self._stand_ins.slots(listing.pattern, sight.files) if self._feed.fallback else {}
+        slots = self._stand_ins.slots(sight.files) if self._feed.fallback else {}
         return [_offer(listing, file, self._novelty.mark(file), slots) for file in sight.files]
 
     def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:

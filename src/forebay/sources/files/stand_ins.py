@@ -16,9 +16,9 @@ _FILLING: tuple[Status, ...] = ("loaded", "purged")
 
 
 class StandIns:
-    def __init__(self, novelty: Novelty, main: Sequence[File] = ()) -> None:
-        """`main`: the files that the main source has now."""
-        self._novelty, self._main = novelty, main
+    def __init__(self, novelty: Novelty, pattern: Pattern, main: Sequence[File] = ()) -> None:
+        """The main source has this `pattern`, and now these files."""
+        self._novelty, self._pattern, self._main = novelty, pattern, main
         self._known, self._whole = novelty.known, novelty.feed.whole
 
     def missing(self, pattern: Pattern, files: list[File]) -> list[File]:
@@ -29,9 +29,9 @@ class StandIns:
             return [one for one in files if one.entry.modified >= self._modified]
         unseen = [one for one in files if not self._known.versions(one.name)]
         delivered = {
-            name: twin
-            for name, twin in twins((one.name for one in unseen), self._names(True), False).items()
-            if any(one.status != "quarantined" for one in self._known.versions(twin))
+            twin
+            for name, twin in self._twins(self._names(True), [one.name for one in unseen]).items()
+            if any(one.status != "quarantined" for one in self._known.versions(name))
         }
         return [one for one in unseen if one.name not in delivered]
 
@@ -49,7 +49,7 @@ class StandIns:
         that_day = self._on_day(extract.date or midnight())
         return all(one.name == extract.name for one in that_day if one.status in _FILLING)
 
-    def slots(self, pattern: Pattern, files: list[File]) -> dict[str, str]:
+    def slots(self, files: list[File]) -> dict[str, str]:
         """For each new file that a fallback's file stood in for, the slot that it corrects."""
         by_date: dict[datetime | None, list[File]] = {}
         for file in files:
@@ -59,14 +59,12 @@ class StandIns:
         slots: dict[str, str] = {}
         for date, arrived in by_date.items():
             if date and any(map(self._novelty.is_new, arrived)):
-                slots |= self._pair(
-                    pattern, [file.name for file in arrived], self._novelty.on(date)
-                )
+                slots |= self._pair([file.name for file in arrived], self._novelty.on(date))
             elif not date and not self._whole:
                 slots |= self._pair_undated(arrived)
         return slots
 
-    def _pair(self, pattern: Pattern, names: list[str], earlier: list[Delivery]) -> dict[str, str]:
+    def _pair(self, names: list[str], earlier: list[Delivery]) -> dict[str, str]:
         own = {one.name: one.slot for one in earlier}
         taken = {own[name] for name in names if name in own}
         stand_ins = {
@@ -75,10 +73,10 @@ class StandIns:
             if one.status in ("loaded", "quarantined")
             and not (self._is_main(one.name) or one.slot in taken)
         }
-        paired = twins((name for name in names if name not in own), stand_ins, dated=True)
+        paired = self._twins([name for name in names if name not in own], [*stand_ins])
         if len(names) == len(stand_ins) == 1 and not taken:
             (only,) = stand_ins
-            if not pattern.match(unpacked_name(only).removeprefix(self._novelty.prefix)):
+            if not self._pattern.match(unpacked_name(only).removeprefix(self._novelty.prefix)):
                 paired = {names[0]: only}
         return own | {name: stand_ins[twin] for name, twin in paired.items()}
 
@@ -86,10 +84,16 @@ class StandIns:
         unseen = [file.name for file in files if file.name not in self._novelty.marks]
         return {
             name: one.slot
-            for name, twin in twins(unseen, self._names(False) if unseen else (), False).items()
+            for name, twin in self._twins(unseen, self._names(False) if unseen else []).items()
             for one in self._known.versions(twin)[-1:]
             if one.status != "superseded"
         }
+
+    def _twins(self, main: list[str], others: list[str]) -> dict[str, str]:
+        prefix = self._novelty.prefix
+        keys = ([name.removeprefix(prefix) for name in names] for names in (main, others))
+        paired = twins(next(keys), next(keys), self._pattern)
+        return {prefix + name: prefix + twin for name, twin in paired.items()}
 
     def _names(self, main: bool) -> list[str]:
         """Those that the main source has delivered, or else those that only a fallback has."""

@@ -4,48 +4,52 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from forebay.definition.pattern import Pattern
+
 _PACKING = re.compile(r"(\.(gz|bz2|xz|zst|zip))+$", re.IGNORECASE)
-_FORMAT = re.compile(r"\.([ctp]sv|txt|dat|(nd)?jsonl?|parquet|xls[xmb]?)$", re.IGNORECASE)
-_DATE_FOLDER = re.compile(r"(\w+=)?[\d_-]+")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+_DATE_FOLDER = re.compile(r"(\w+=)?[\d_-]+|.*\d{4}.*")
 
 
 def unpacked_name(name: str) -> str:
     return _PACKING.sub("", name)
 
 
-def twins(names: Iterable[str], others: Iterable[str], dated: bool) -> dict[str, str]:
+def twins(main: Iterable[str], others: Iterable[str], pattern: Pattern) -> dict[str, str]:
     """Pairs the closest first, and leaves out whatever could be paired in two ways.
 
-    `dated` names all have one date, which their folders may spell differently.
+    `pattern` is the main source's. If it is dated, all names have one date.
     """
-    left, right = ({name: _stem(name) for name in side} for side in (names, others))
-    paired = {}
-    for likeness in (str, lambda stem: _telling(stem, dated), lambda stem: stem.split("/")[-1]):
+
+    def telling(name: str) -> str:
+        """Without the folders that may spell the date."""
+        *folders, last = _stem(name).split("/")
+        kept = (one for one in folders if not (pattern.dated and _DATE_FOLDER.fullmatch(one)))
+        return "/".join(["", *kept, last])
+
+    sides, paired = (set(main), set(others)), {}
+    for likeness in (unpacked_name, _stem, telling, lambda name: _stem(name).split("/")[-1]):
         groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, stems in enumerate((left, right)):
-            for name, stem in stems.items():
-                groups[likeness(stem)][side].append(name)
+        for side, names in enumerate(sides):
+            for name in names:
+                groups[likeness(name)][side].append(name)
         for ours, theirs in groups.values():
-            if len(ours) == len(theirs) == 1 and _agree(left[ours[0]], right[theirs[0]], dated):
-                paired[ours[0]] = theirs[0]
-                del left[ours[0]], right[theirs[0]]
+            if len(ours) == len(theirs) == 1 and not _is_sibling(ours[0], theirs[0], pattern):
+                short, long = sorted(map(telling, ours + theirs), key=len)
+                if long.endswith(short):  # north/a is not south/a, though either may be a
+                    paired[ours[0]] = theirs[0]
+                    sides[0].remove(ours[0])
+                    sides[1].remove(theirs[0])
     return paired
 
 
 def _stem(name: str) -> str:
-    return _FORMAT.sub("", unpacked_name(name))
+    return _EXTENSION.sub("", unpacked_name(name))
 
 
-def _telling(stem: str, dated: bool) -> str:
-    *folders, last = stem.split("/")
-    return "/".join(
-        [*(one for one in folders if not (dated and _DATE_FOLDER.fullmatch(one))), last]
+def _is_sibling(name: str, other: str, pattern: Pattern) -> bool:
+    """Whether the main source could deliver `other` as well, as a file beside `name`."""
+    spellings = {unpacked_name(other), _stem(other) + name.removeprefix(_stem(name))}
+    return name.count("/") == other.count("/") and any(
+        pattern.match(one) == pattern.match(name) for one in spellings - {name, unpacked_name(name)}
     )
-
-
-def _agree(one: str, other: str, dated: bool) -> bool:
-    """north/a is not south/a, and nor is 12/a 13/a. Either may be a."""
-    if one != other and re.sub(r"\d", "9", one) == re.sub(r"\d", "9", other):
-        return False
-    short, long = sorted((f"/{_telling(stem, dated)}" for stem in (one, other)), key=len)
-    return long.endswith(short)
