@@ -366,3 +366,54 @@ def test_purged_bytes_stay_out_under_another_name(site):
     source.rename(source.with_name("b.csv"))
     assert "purged" in site.run().feeds[0].notes[0]
     assert site.statuses() == [("a.csv", "purged")]
+
+
+CONTENTS = {
+    "A": "k,v\n1,a\n",
+    "B": "k,v\n2,b\n",
+    "C": "k,v\n1,c\n",
+    "BAD": "k,v\n3,d\nx\n",
+    "EMPTY": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("feed", "steps", "statuses", "values"),
+    [
+        (
+            {"on_change": "replace"},
+            "a=A b=B run a=EMPTY run b=C run",
+            "a:loaded b:superseded a:quarantined b:loaded",
+            "ac",
+        ),
+        ({}, "a=A run=2026-01-02 b=A run=2026-01-01", "b:duplicate a:loaded", "a"),
+        ({}, "a=BAD run b=BAD run release=a", "a:loaded b:duplicate", "d"),
+        (
+            {"mode": "replace", "source": "inbox/{date}/*"},
+            "b=C a=BAD run a=C b=BAD run",
+            "a:superseded a:loaded b:duplicate b:quarantined",
+            "c",
+        ),
+        (
+            {"mode": "history", "key": "k", "source": "inbox/{date}/*"},
+            "a=EMPTY b=A run a=A b=C run",
+            "a:superseded a:loaded b:duplicate b:quarantined",
+            "a",
+        ),
+    ],
+)
+def test_a_rebuild_changes_no_verdict_among_equal_and_refused_files(
+    site, feed, steps, statuses, values
+):
+    site.define(columns={"k": "integer", "v": "string"}, **{"source": "inbox/*", **feed})
+    for what, _, how in (step.partition("=") for step in steps.split()):
+        if what == "run":
+            site.run(date=how or None)
+        elif what == "release":
+            site.project.release("t", how)
+        else:
+            site.deliver(f"2026-01-01/{what}" if "source" in feed else what, CONTENTS[how])
+    for _ in range(2):
+        assert [f"{name[-1]}:{status}" for name, status in site.statuses()] == statuses.split()
+        assert "".join(value for (value,) in site.rows("v")) == values
+        site.project.rebuild("t")

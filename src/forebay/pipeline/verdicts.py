@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from forebay.definition.feed import Feed
-from forebay.delivery import Delivery, Reason, Shape
+from forebay.delivery import Delivery, Reason, Shape, Status
 from forebay.lake.state import State
 from forebay.pipeline.checks import DateChecks, Failures
 from forebay.pipeline.days import STANDING, by_name
@@ -80,7 +80,7 @@ class _Pass:
             self._call(one.date)
             self._call_slot(one.slot)
             if one.status in _WITHDRAWN:
-                self._call_copies(one)
+                self._call_copies(one, "duplicate")
         while self._queue:
             self._judge_date(heapq.heappop(self._queue))
 
@@ -108,23 +108,21 @@ class _Pass:
                 self._call(one.date)
             passed_standing |= one.id not in self._failed
 
-    def _call_copies(self, original: Delivery) -> None:
+    def _call_copies(self, original: Delivery, status: Status) -> None:
         for one in self._state.with_digest(original.digest):
-            if one.status == "duplicate":
+            if one.status == status:
                 self._call(one.date)
 
     def _judge_date(self, date: datetime) -> None:
         everyone = self._state.on(date)
         self._was_loaded |= {one.id for one in everyone if one.status == "loaded"}
         members = [one for one in everyone if one.status not in _WITHDRAWN]
+        for one in members:
+            self._call_slot(one.slot)
         checks = DateChecks(
             self._name, self._feed, self._state, self._evidence, date, self._reserved
         )
-        while True:
-            parts, copies = self._candidates(members)
-            if not (failures := self._failures(checks, members, parts, copies)):
-                break
-            self._failed |= self._with_copies(failures, checks, members, copies)
+        parts, copies = self._survivors(checks, members)
         loaded = {one.id for one in parts}
         last_name = (
             max((natural_order(one.name) for one in members), default=[])
@@ -148,6 +146,23 @@ class _Pass:
         self.decided |= {one.id: one for one in verdicts}
         self._spread(date, everyone, verdicts)
 
+    def _survivors(
+        self, checks: DateChecks, members: list[Delivery]
+    ) -> tuple[list[Delivery], dict[str, Delivery]]:
+        """The candidates that are left when none fails any more."""
+        surplus: set[str] = set()
+        while True:
+            parts, copies = self._candidates(members)
+            if not (failures := self._failures(checks, members, parts, copies)):
+                return parts, copies
+            failures = self._with_copies(failures, checks, members, copies)
+            if too_many := {key for key, why in failures.items() if why[0].code == "parts"}:
+                surplus |= too_many
+            while failures and surplus and not too_many:
+                # An earlier version may step in, and a surplus file may be a copy of that one.
+                del self._failed[surplus.pop()]
+            self._failed |= failures
+
     def _with_copies(
         self,
         failures: Failures,
@@ -170,12 +185,12 @@ class _Pass:
         """Calls the dates whose verdicts rest on this one."""
         loaded = {one.id: one.rows_loaded for one in verdicts if one.status == "loaded"}
         for one in everyone:
-            if one.id in self._failed and any(
-                other.date != date for other in self._versions(one.slot)
-            ):
+            if one.id in self._failed and self._matters_elsewhere(one):
                 self.failed_across_dates[one.id] = self._failed[one.id]
             if one.id in self._was_loaded and one.id not in loaded:
-                self._call_copies(one)
+                self._call_copies(one, "duplicate")
+            elif one.released and one.id in loaded and self._spans_dates(one):
+                self._call_copies(one, "quarantined")
         changed = loaded != {
             one.id: one.rows_loaded for one in everyone if one.id in self._was_loaded
         }
@@ -185,6 +200,18 @@ class _Pass:
             if following := min(filter(None, later), default=None):
                 self._after_a_change.add(following)
                 self._call(following)
+
+    def _matters_elsewhere(self, delivery: Delivery) -> bool:
+        """Whether another date may have been judged as if it would load."""
+        if any(other.date != delivery.date for other in self._versions(delivery.slot)):
+            return True
+        original = delivery.id in self._was_loaded and self._spans_dates(delivery)
+        same = self._state.with_digest(delivery.digest) if original else ()
+        return any(one.status == "duplicate" and one.date < delivery.date for one in same)
+
+    def _spans_dates(self, delivery: Delivery) -> bool:
+        """Whether its bytes are a duplicate on any other date too."""
+        return not (delivery.dated or self._feed.whole)
 
     def _candidates(self, members: list[Delivery]) -> tuple[list[Delivery], dict[str, Delivery]]:
         """The versions that would load, by name; and the duplicates, each with its original."""
@@ -207,17 +234,25 @@ class _Pass:
 
     def _claim_to_be_original(self, delivery: Delivery) -> tuple[object, ...]:
         unfit, stands = delivery.id in self._unfit, delivery.id in self._was_loaded
-        return unfit, not delivery.released, not stands, delivery.sequence
+        outdated = self._versions(delivery.slot)[0].id != delivery.id
+        return unfit, not delivery.released, not stands, outdated, delivery.sequence
 
     def _original_elsewhere(self, delivery: Delivery) -> Delivery | None:
-        if delivery.dated or self._feed.whole or delivery.id in self._was_loaded:
+        if not self._spans_dates(delivery) or delivery.id in self._was_loaded:
             return None
+
+        def stands(one: Delivery) -> bool:
+            """In a rebuild, what was loaded on a date still to be judged counts until it fails."""
+            if one.status == "quarantined" and one.date > delivery.date:
+                return one.id in self._was_loaded and one.id not in self._failed
+            return one.status == "loaded"
+
         same = self._state.with_digest(delivery.digest)
         return next(
             (
                 one
                 for one in same
-                if one.status == "loaded"
+                if stands(one)
                 and not one.dated
                 and one.date != delivery.date
                 and one.name != delivery.name
