@@ -210,9 +210,9 @@ class Azurite(ObjectService):
         }
         self.options = {**self.connection, "allow_http": "true"}
 
-    def bucket(self):
+    def bucket(self, name=None):
         """The URL of a new, empty container."""
-        name = f"c{uuid.uuid4().hex[:12]}"
+        name = name or f"c{uuid.uuid4().hex[:12]}"
         headers = {"x-ms-date": formatdate(usegmt=True), "x-ms-version": "2023-11-03"}
         lines = ["PUT", *[""] * 11, *(f"{key}:{value}" for key, value in headers.items())]
         lines += [f"/{self.account}/{self.account}/{name}", "restype:container"]

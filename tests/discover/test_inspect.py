@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Decimal
 
 import polars as pl
+from support import Site
 
 import forebay
 
@@ -69,3 +70,10 @@ def test_a_database(database):
     table = forebay.inspect(database.url, table="people").to_json()
     assert named(table["structure"]) == [("id", "Int64"), ("name", "String")]
     assert forebay.inspect(database.url, table="nobody").to_json()["exists"] is False
+
+
+def test_a_delta_table_with_a_hash_in_its_path(tmp_path):
+    site = Site(tmp_path / "a#b").define(source="inbox/*")
+    site.deliver("a.csv", "n\n1\n")
+    site.run()
+    assert forebay.inspect(site.lake / "tables/t").to_json()["itemType"] == "Table"

@@ -99,3 +99,9 @@ def test_a_copy_is_digested_unless_the_file_changed_or_left(site, tmp_path, size
     digest = hashlib.sha256(data).hexdigest()
     assert copies == [(digest, digest, size), None, None]
     assert (tmp_path / "a").read_bytes() == data
+
+
+def test_a_link_to_itself_stops_no_feed(site):
+    (site.deliver("a.csv", "n\n1\n").parent / "self").symlink_to("self")
+    assert site.define(source="inbox/**/*.csv").run().exit_code == 0
+    assert site.statuses() == [("a.csv", "loaded")]

@@ -188,14 +188,15 @@ def test_a_lake_by_the_usual_variables(site, kind, request, monkeypatch):
 
 def test_two_accounts_in_one_project(site, azurite):
     other = Azurite(azurite.port, "second")
-    inbox, lake = other.bucket(), azurite.bucket()
-    other.put(f"{inbox}/a.csv", "n\n1\n")
+    lake = azurite.bucket()
+    inbox = other.bucket(lake.removeprefix("az://"))
+    other.put(f"{inbox}/raw/a.csv", "n\n1\n")
     connections = {"theirs": other.connection, "ours": azurite.connection}
     top = {"connections": connections, "lake": {"path": lake, "connection": "ours"}}
-    site.define(top, source={"path": f"{inbox}/*.csv", "connection": "theirs"})
+    site.define(top, source={"path": f"{inbox}/**/*.csv", "connection": "theirs"})
     assert outcome(site) == (0, None)
     assert read_delta(f"{lake}/tables/t", azurite.options)["n"].to_list() == ["1"]
-    assert other.keys(inbox) == ["a.csv"]
+    assert other.keys(inbox) == ["raw/a.csv"]
 
 
 @pytest.mark.parametrize("role", ["source", "lake"])
