@@ -23,6 +23,8 @@ from forebay.sources.files.listing import safe_name
         ("{date:%d%b%y}.csv", "31JAN26.csv", "2026-01-31"),
         ("{date:%B %-d, %Y}.csv", "March 5, 2026.csv", "2026-03-05"),
         ("{date:%Y%j}", "2024366", "2024-12-31"),
+        ("{date:%Y-%m-%-d}*.csv", "2026-01-15.csv", "2026-01-15"),
+        ("*{date:%-d.%-m.%Y}.csv", "a15.1.2026.csv", "2026-01-15"),
         ("{date:%Y%-m%-d}", "2026101", "2026-10-01"),
         ("{date:%Y%-m%-d}", "2026131", "2026-01-31"),
         ("{date:%Y-%m}.csv", "2026-02.csv", "2026-02-01"),

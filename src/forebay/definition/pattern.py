@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 _MONTHS = (
@@ -85,12 +86,12 @@ class Pattern:
         self._unfinished = tuple(x for x in _UNFINISHED if not text.lower().endswith(x))
         self._first = re.compile(self._regex("likely", "?"), re.DOTALL).fullmatch
         last_regex = self._regex("likely", "")
-        for token, short_first in _SHORT_FIRST.items():
+        run_together = any({*pair} == _SHORT_FIRST.keys() for pair in pairwise(tokens))
+        for token, short_first in _SHORT_FIRST.items() if run_together else ():
             last_regex = last_regex.replace(f"({_FIELDS[token].likely})", f"({short_first})")
         self._last = re.compile(last_regex, re.DOTALL).fullmatch
         self._shaped = re.compile(self._regex("shape", "?"), re.DOTALL).fullmatch
-        stretching = sum(token in ("*", "**", *_SHORT_FIRST) for token in tokens)
-        self._floats = self.dated and stretching > 1
+        self._floats = run_together or (self.dated and tokens.count("*") + tokens.count("**") > 1)
         self._entered = re.compile(self._folder_regex(), re.DOTALL).fullmatch
 
     def match(self, key: str) -> Match | None:
