@@ -14,8 +14,9 @@ from forebay.definition.layout import Layout
 from forebay.delivery import Refusal
 from forebay.formats.document import Document, Opening
 from forebay.formats.limits import empty_file
+from forebay.formats.names import plain_name
 from forebay.formats.trailer import check_trailer
-from forebay.formats.unpacking import plain_name, unpack
+from forebay.formats.unpacking import unpack
 from forebay.kernel.binding import listing
 
 # By name, so that a run imports only the libraries of the formats that it meets.

@@ -16,12 +16,12 @@ from isal import igzip, isal_zlib
 
 from forebay.delivery import Refusal
 from forebay.formats.limits import check_expansion
+from forebay.formats.names import plain_name
 
 _SIGNATURE = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d(?:1AY&SY|\x17rE8P))|(?P<xz>\xfd7zXZ\x00)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<zip>PK\x03\x04|PK\x05\x06)"
 )
-_EXTENSION = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
 _DAMAGE: tuple[Any, ...] = (
     OSError,
@@ -61,10 +61,6 @@ def unpack(path: Path, name: str, scratch: Path) -> tuple[Path, str, bytes]:
         with packed:
             _copy(packed, packing, path, delivered.stat().st_size)
     raise Refusal("expansion", f"The file is packed more than {_MOST_LAYERS} times over.")
-
-
-def plain_name(name: str) -> str:
-    return _EXTENSION.sub("", name)
 
 
 def _open_stream(path: Path, packing: str) -> Any:

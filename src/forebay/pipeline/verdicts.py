@@ -158,9 +158,10 @@ class _Pass:
             failures = self._with_copies(failures, checks, members, copies)
             if too_many := {key for key, why in failures.items() if why[0].code == "parts"}:
                 surplus |= too_many
-            while failures and surplus and not too_many:
+            elif failures:
                 # An earlier version may step in, and a surplus file may be a copy of that one.
-                del self._failed[surplus.pop()]
+                while surplus:
+                    del self._failed[surplus.pop()]
             self._failed |= failures
 
     def _with_copies(

@@ -41,6 +41,7 @@ class Warehouse(ABC):
     """In bytes."""
     add_column: ClassVar[str] = "ADD COLUMN {name} {type}"
     widen_column: ClassVar[str | None]
+    counting: ClassVar[str] = "SELECT count(*)"
     first_row: ClassVar[str] = "SELECT 1 FROM {table} LIMIT 1"
 
     def __init__(self, session: Session, parts: tuple[str, ...]) -> None:
@@ -145,7 +146,7 @@ class Warehouse(ABC):
         return not self.session.run(self.first_row.format(table=self.table))
 
     def count(self, where: Mapping[str, object]) -> int:
-        return int(self._on_rows("SELECT count(*)", where, "1 = 1")[0][0])
+        return int(self._on_rows(self.counting, where, "1 = 1")[0][0])
 
     def define(self, sql: str) -> None:
         """Runs DDL, which some databases commit at once."""

@@ -7,9 +7,10 @@ from functools import cached_property
 
 from forebay.definition.pattern import Pattern
 from forebay.delivery import Delivery, Status
+from forebay.formats.names import unpacked_name
 from forebay.sources.files.listing import File
 from forebay.sources.files.novelty import Novelty
-from forebay.sources.files.twins import twins, unpacked_name
+from forebay.sources.files.twins import twins
 from forebay.sources.offer import Offer, midnight
 
 _FILLING: tuple[Status, ...] = ("loaded", "purged")
@@ -24,13 +25,16 @@ class StandIns:
     def missing(self, pattern: Pattern, files: list[File]) -> list[File]:
         """Those of a fallback's files that fill a gap. None corrects what is already loaded."""
         if pattern.dated:
-            return [one for one in files if one.date and not self._is_filled(one.date, pattern)]
+            dates = {one.date for one in files if one.date}
+            gaps = {date for date in dates if not self._is_filled(date, pattern)}
+            return [one for one in files if one.date in gaps]
         if self._whole:
             return [one for one in files if one.entry.modified >= self._modified]
         unseen = [one for one in files if not self._known.versions(one.name)]
+        main = self._names(True) if unseen else []
         delivered = {
             twin
-            for name, twin in self._twins(self._names(True), [one.name for one in unseen]).items()
+            for name, twin in self._twins(main, [one.name for one in unseen]).items()
             if any(one.status != "quarantined" for one in self._known.versions(name))
         }
         return [one for one in unseen if one.name not in delivered]
@@ -91,8 +95,8 @@ class StandIns:
 
     def _twins(self, main: list[str], others: list[str]) -> dict[str, str]:
         prefix = self._novelty.prefix
-        keys = ([name.removeprefix(prefix) for name in names] for names in (main, others))
-        paired = twins(next(keys), next(keys), self._pattern)
+        ours, theirs = ([name.removeprefix(prefix) for name in names] for names in (main, others))
+        paired = twins(ours, theirs, self._pattern)
         return {prefix + name: prefix + twin for name, twin in paired.items()}
 
     def _names(self, main: bool) -> list[str]:

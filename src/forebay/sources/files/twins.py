@@ -5,14 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from forebay.definition.pattern import Pattern
+from forebay.formats.names import unpacked_name
 
-_PACKING = re.compile(r"(\.(gz|bz2|xz|zst|zip))+$", re.IGNORECASE)
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 _DATE_FOLDER = re.compile(r"(\w+=)?[\d_-]+|.*\d{4}.*")
-
-
-def unpacked_name(name: str) -> str:
-    return _PACKING.sub("", name)
 
 
 def twins(main: Iterable[str], others: Iterable[str], pattern: Pattern) -> dict[str, str]:

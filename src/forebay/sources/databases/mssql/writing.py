@@ -38,6 +38,7 @@ class VendorWarehouse(SwappingWarehouse):
     longest_name = 128
     add_column = "ADD {name} {type} NULL"
     widen_column = "ALTER COLUMN {name} {type} NULL"
+    counting = "SELECT count_big(*)"
     first_row = "SELECT TOP 1 1 FROM {table}"
 
     @cached_property
@@ -51,9 +52,6 @@ class VendorWarehouse(SwappingWarehouse):
 
     def exists(self) -> bool:
         return self.session.run("SELECT OBJECT_ID(:name)", name=self.table) != [(None,)]
-
-    def count(self, where: Mapping[str, object]) -> int:
-        return int(self._on_rows("SELECT count_big(*)", where, "1 = 1")[0][0])
 
     def define(self, sql: str) -> None:
         # Synapse allows no DDL in a transaction.
