@@ -252,3 +252,24 @@ def test_loading_imports_nothing_heavy(load, tmp_path):
         "print({'polars', 'pyarrow', 'sqlalchemy', 'obstore'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"set()\n"
+
+
+def test_null_switches_off_one_default_and_no_other(load):
+    feeds = load("""
+        lake: lake
+        connections: {bank: {user: me}}
+        defaults:
+          source: {connection: bank}
+          columns: {id: integer}
+          format: {timezone: Europe/Paris, separator: ";", null_values: NA}
+        feeds:
+          a:
+            source: sftp://bank/a.csv
+            contract: null
+            format: {timezone: null, separator: null, null_values: NULL}
+          b: {source: {path: b.csv, connection: null}, columns: null}
+    """).feeds
+    a, b = feeds.values()
+    assert (a.source.connection, list(a.columns)) == ("bank", ["id"])
+    assert (a.format.timezone, a.format.separator, a.format.null_values) == ("UTC", None, ("NULL",))
+    assert (b.source.connection, b.columns, b.format.separator) == (None, None, ";")

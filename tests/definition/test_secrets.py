@@ -1,8 +1,11 @@
 """Secrets reach the setting that needs them, and nothing else."""
 
 import json
+import re
+import sqlite3
 import ssl
 import threading
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import quote
@@ -154,3 +157,86 @@ def test_key_vault(site, key_vault):
     assert scrub(PASSWORD) == "***"
     with pytest.raises(DefinitionError, match="has no secret 'other'"):
         load(site, source=source("other"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "top"),
+    [
+        ({"source": {"database": "mysql://db/${db}?password=${p}", "table": "t"}}, {}),
+        ({"source": {"database": "mysql://me:x${p}y@db/${db}", "table": "t"}}, {}),
+        ({"source": "${db}/${p}/*.csv"}, {"connections": {"c": {"password": "${p}"}}}),
+    ],
+)
+def test_a_parameter_that_stands_for_a_password_is_no_part_of_names(site, keys, top):
+    definition = load(site, top, {"p": "Hunter2Hunter2", "db": "shop"}, **keys)
+    assert definition.source_params["t"] == {"db": "shop"}
+
+
+@pytest.mark.parametrize("kind", ["files", "query"])
+def test_a_secret_that_is_spelled_like_a_parameter_changes_no_name(site, monkeypatch, kind):
+    site.deliver("north/a.csv", "n\n1\n")
+    with closing(sqlite3.connect(site.folder / "a.db")) as database:
+        database.execute("create table t as select 1 as n, 'north' as region")
+    query = {"database": "sqlite:///a.db", "query": "select n from t where region = :region"}
+    source = "inbox/${region}/*.csv" if kind == "files" else query
+    top = {"params": {"region": "north"}}
+    assert site.define(top, source=source).run().exit_code == 0
+    monkeypatch.setenv("USER_NAME", "north")
+    top["connections"] = {"other": {"user": "${env:USER_NAME}"}}
+    assert site.define(top, source=source).run().exit_code == 0
+    assert site.table().height == len(site.statuses()) == 1
+
+
+def test_names_that_lack_a_parameter_which_a_secret_repeats_stay_so(site, monkeypatch):
+    site.deliver("north/a.csv", "n\n1\n")
+    site.define(source="inbox/north/*.csv").run()
+    monkeypatch.setenv("USER_NAME", "north")
+    top = {"params": {"region": "north"}, "connections": {"c": {"user": "${env:USER_NAME}"}}}
+    site.define(top, source="inbox/${region}/*.csv").run()
+    assert site.statuses() == [("a.csv", "loaded")]
+
+
+def test_a_changed_setting_from_the_environment_is_noticed(site, monkeypatch):
+    site.deliver("a.csv", "at\n2026-01-01 12:00\n")
+    feed = {"source": "inbox/*.csv", "columns": {"at": "timestamp"}}
+    site.define(**feed, format={"timezone": "${env:ZONE}"})
+    monkeypatch.setenv("ZONE", "Europe/Paris")
+    assert site.run().exit_code == 0
+    site.define(**feed, format={"timezone": "${env:ZONE}"}, max_rejects=3)
+    assert site.project.verify().exit_code == site.run().exit_code == 0
+    assert not any("Paris" in path.read_text() for path in site.lake.glob("ledger/t/*.json"))
+    monkeypatch.setenv("ZONE", "Asia/Tokyo")
+    assert "`format` has changed. Run `forebay rebuild t`" in site.run().feeds[0].error
+    assert site.project.show("t")["at"].item() == datetime(2026, 1, 1, 11, tzinfo=UTC)
+    site.project.rebuild("t")
+    assert site.rows("at") == [(datetime(2026, 1, 1, 3, tzinfo=UTC),)]
+    assert site.run().exit_code == 0
+
+
+@pytest.mark.parametrize("without_digest", [False, True])
+def test_a_key_that_is_spelled_like_a_secret_stays_the_key(site, monkeypatch, without_digest):
+    top = {"connections": {"other": {"user": "${env:USER_NAME}"}}}
+    feed = {"source": "inbox/{date}.csv", "mode": "history", "key": "customer"}
+    monkeypatch.setenv("USER_NAME", "customer")
+    site.deliver("2026-01-01.csv", "customer,n\na,1\n")
+    site.define(top, **feed).run()
+    if without_digest:
+        entry = next(site.lake.glob("ledger/t/*.json"))
+        bare, count = re.subn(r"\*\*\*\w{8}", "***", entry.read_text())
+        assert count == 1
+        entry.write_text(bare)
+    assert site.define(top, **feed, max_rejects=3).run().exit_code == 0
+    monkeypatch.setattr(secrets, "_known", set())
+    site.deliver("2026-01-02.csv", "customer,n\na,2\n")
+    assert site.define(**feed).run(verify=True).exit_code == 0
+    assert site.rows("n", "_is_current") == [("1", False), ("2", True)]
+
+
+def test_a_suggested_command_shows_no_password(site):
+    site.deliver("a.csv", "n\nx\n")
+    top = {"connections": {"c": {"password": "${pw}"}}}
+    site.define(top, source="inbox/*.csv", columns={"n": "integer"})
+    said = site.cli("run", "--param", "pw=Hunter's2Hunter2").stdout
+    site.cli("report", "--param", "pw=Hunter's2Hunter2")
+    for text in (said, (site.folder / "report.html").read_text()):
+        assert "pw=***" in text and "Hunter" not in text

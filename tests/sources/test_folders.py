@@ -2,9 +2,12 @@
 
 import hashlib
 import os
+import threading
+import time
 
 import pytest
 
+from forebay.sources.files.disk import Disk
 from forebay.sources.files.listing import Listing
 
 
@@ -105,3 +108,19 @@ def test_a_link_to_itself_stops_no_feed(site):
     (site.deliver("a.csv", "n\n1\n").parent / "self").symlink_to("self")
     assert site.define(source="inbox/**/*.csv").run().exit_code == 0
     assert site.statuses() == [("a.csv", "loaded")]
+
+
+def test_many_files_are_all_copied_when_the_disk_turns_slow(site, monkeypatch):
+    fetch, threads = Disk.fetch, []
+
+    def slow_after_some(*arguments, **options):
+        threads.append(threading.get_ident())
+        time.sleep(0.05 * (len(threads) > 20))
+        return fetch(*arguments, **options)
+
+    monkeypatch.setattr(Disk, "fetch", slow_after_some)
+    for number in range(120):
+        site.deliver(f"{number}.csv", f"n\n{number}\n")
+    assert site.define(source="inbox/*.csv", columns={"n": "integer"}).run().exit_code == 0
+    assert site.rows("n") == [(number,) for number in range(120)]
+    assert len(threads) == 120 and len(set(threads[30:])) > 1

@@ -173,4 +173,4 @@ def _scalar(node: Node, slot: _Slot, references: References) -> Any:
 
 def _takes_text(slot: _Slot) -> bool:
     """Whether an unquoted NULL can be meant as a word here, as in `null_values`."""
-    return str in slot.scalars or slot.items is str
+    return str in slot.scalars or (slot.items is not Any and str in _slot(slot.items).scalars)

@@ -1,7 +1,8 @@
 """A feed: one source, one contract, one table."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Literal
@@ -189,3 +190,12 @@ class Definition:
     on_failure: Hook | None = None
     source_params: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each feed, the `${parameters}` that its `source` uses. They are part of its names."""
+    secret_params: frozenset[str] = frozenset()
+    """Those that come from a secret, or stand for a credential. They are in no name."""
+
+    def keeping_secret(self, params: Collection[str]) -> "Definition":
+        named = {
+            feed: {name: value for name, value in used.items() if name not in params}
+            for feed, used in self.source_params.items()
+        }
+        return replace(self, source_params=named, secret_params=self.secret_params.union(params))

@@ -1,7 +1,8 @@
 """Reads the project file."""
 
-import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 
 from pydantic import Field
@@ -10,21 +11,14 @@ from forebay.definition.agreement import check_feed, idle_keys, is_feed_name
 from forebay.definition.binding import bind, follow, unknown_key
 from forebay.definition.control import ControlTable, Query, control_feeds
 from forebay.definition.database import DatabaseSource
+from forebay.definition.defaults import with_defaults
 from forebay.definition.feed import Definition, Feed
 from forebay.definition.model import Misfit, Model, nearest
 from forebay.definition.nodes import Node, parse, read_text
 from forebay.definition.references import References, params_in
 from forebay.definition.secrets import is_concealed
 from forebay.definition.source import Connection, FileSource, Hook
-from forebay.errors import DefinitionError, UsageError
-
-_MERGED = ("source", "format", "contract", "wait", "publish", "history_columns")
-_RIVALS = (
-    ({"columns"}, {"contract"}),
-    ({"table"}, {"query"}),
-    ({"path", "connection"}, {"database", "table", "query", "cursor"}),
-    ({"like"}, {"file"}, {"database", "query"}),
-)
+from forebay.errors import DefinitionError
 
 
 class ProjectFile(Model):
@@ -46,8 +40,17 @@ class ProjectFile(Model):
     """A command or a webhook that gets the JSON of a run that did not end well."""
 
 
-def load_definition(path: Path, params: Mapping[str, str], query: Query) -> Definition:
-    """`params` override the file's own. `query` is called only for a control table's rows."""
+def project_file(path: str | PathLike[str]) -> Path:
+    return Path(path) / "forebay.yaml" if Path(path).is_dir() else Path(path)
+
+
+def load_definition(
+    path: Path, params: Mapping[str, str], query: Query, used_elsewhere: Collection[str] = ()
+) -> Definition:
+    """`params` override the file's own, and it must know all but those `used_elsewhere`.
+
+    `query` is called only for a control table's rows.
+    """
     root = _read(path)
     top = dict(root.mapping("the project file"))
     declared, defaults, listed = (
@@ -58,6 +61,8 @@ def load_definition(path: Path, params: Mapping[str, str], query: Query) -> Defi
     folder = path.absolute().parent
     references = References(declared, params, folder)
     values = references.params()
+    if "on_failure" in top:
+        top["on_failure"] = _in_words(top["on_failure"])
     project = bind(ProjectFile, root.holding(top), references)
     named = [(node.holding(name), node) for name, node in listed.items()]
     if project.feeds_from:
@@ -67,19 +72,49 @@ def load_definition(path: Path, params: Mapping[str, str], query: Query) -> Defi
     feeds, source_params = {}, {}
     for name, node in _checked_names(named):
         own = node.mapping(f"the feed '{name}'")
-        keys = _merge(defaults, own)
+        keys = with_defaults(defaults, own)
         feeds[name] = _feed(name, node.holding(keys), keys.keys() - own.keys(), references)
         _check_connections(feeds[name], project, node.holding(keys))
-        source_params[name] = {
-            param: values[param]
-            for param in sorted(params_in(keys["source"]) - references.secret_params)
-            if not is_concealed(values[param])
-        }
+        source_params[name] = {param: values[param] for param in sorted(params_in(keys["source"]))}
     _check_connection(project.lake, project, top["lake"])
-    _check_given(params, {*declared, *references.used}, [root, *(node for _, node in named)])
+    nodes = [root, *(node for _, node in named)]
+    for name in references.unknown(nodes):
+        if name not in used_elsewhere:
+            raise references.misspelled(name, "The project")
+    credentials = {
+        param
+        for key in top.keys() & {"connections", "on_failure"}
+        for param in params_in(top[key])
+        if is_concealed(values[param])
+    }
     return Definition(
         folder, project.lake, feeds, values, project.connections, project.on_failure, source_params
-    )
+    ).keeping_secret(references.secret_params | credentials)
+
+
+def load_hook(path: Path, params: Mapping[str, str]) -> Hook | None:
+    """`on_failure` alone, from a project file whose other keys may be wrong."""
+    top = parse(read_text(path, "the project file"), str(path)).mapping("the project file")
+    if "on_failure" not in top or top["on_failure"].null:
+        return None
+    declared = top["params"].mapping("`params`") if "params" in top else {}
+    references = References(declared, params, path.absolute().parent)
+    return bind(Hook, _in_words(top["on_failure"]), references)
+
+
+def _in_words(hook: Node) -> Node:
+    """A command is split before it is filled in, so that a value stays one word."""
+    command = hook.value.get("command") if isinstance(hook.value, dict) else None
+    if command is None or not isinstance(command.value, str):
+        return hook
+    try:
+        words = shlex.split(command.value)
+    except ValueError as error:
+        raise command.error(f"on_failure.command: {error}") from None
+    if len(words) < 2:
+        return hook
+    listed = command.holding([Node(word, command.file, command.line) for word in words])
+    return hook.holding(hook.mapping("`on_failure`") | {"command": listed})
 
 
 def _read(path: Path) -> Node:
@@ -117,24 +152,6 @@ def _checked_names(named: list[tuple[Node, Node]]) -> Iterator[tuple[str, Node]]
         yield name, node
 
 
-def _merge(defaults: dict[str, Node], own: dict[str, Node]) -> dict[str, Node]:
-    """A feed's own keys win. Inside `format`, `source` and the like, they win one by one."""
-    beaten = {
-        key
-        for rivals in _RIVALS
-        for side in rivals
-        if side & own.keys()
-        for key in set().union(*rivals) - side
-    }
-    merged = {key: node for key, node in defaults.items() if key not in beaten} | own
-    for key in _MERGED:
-        if key in own and key in defaults:
-            below, above = defaults[key].value, own[key].value
-            if isinstance(below, dict) and isinstance(above, dict):
-                merged[key] = own[key].holding(_merge(below, above))
-    return merged
-
-
 def _feed(name: str, node: Node, inherited: set[str], references: References) -> Feed:
     keys = node.mapping("a feed")
     unset = {key for key, one in keys.items() if one.null and key in Feed.model_fields}
@@ -169,14 +186,3 @@ def _check_connection(
     if name is not None and name not in project.connections:
         hint = nearest(name, project.connections)
         raise follow(node, ["connection"])[0].error(f"`connections` has no '{name}'.{hint}")
-
-
-def _check_given(given: Mapping[str, str], known: set[str], nodes: list[Node]) -> None:
-    """A misspelled --param would otherwise run the project with the default value."""
-    for name in sorted(given.keys() - known):
-        bound = re.compile(rf":{re.escape(name)}\b")
-        if not any(bound.search(str(node.texts())) for node in nodes):
-            raise UsageError(
-                f"The project has no parameter '{name}'.{nearest(name, known)} "
-                "Declare parameters under `params`"
-            )

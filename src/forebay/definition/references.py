@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from forebay.definition.model import nearest
 from forebay.definition.nodes import Node, read_text
-from forebay.definition.secrets import conceal, conceal_passwords
+from forebay.definition.secrets import conceal, conceal_passwords, password_spans
 from forebay.definition.vault import Vaults
-from forebay.errors import DefinitionError
+from forebay.errors import DefinitionError, UsageError
 
 MOST_CHARACTERS = 2**20
 MOST_NESTED_PARAMS = 20
@@ -39,14 +39,45 @@ class References:
                 self._param(name, node)
         return dict(self._values)
 
+    def unknown(self, nodes: Sequence[Node]) -> list[str]:
+        """The given parameters that are neither declared, nor used, nor bound in `nodes`."""
+        names = sorted(self._values.keys() - self._declared.keys() - self.used)
+        text = str([node.texts() for node in nodes]) if names else ""
+        return [name for name in names if not is_bound(name, text)]
+
+    def misspelled(self, name: str, owner: str) -> UsageError:
+        """A misspelled --param would otherwise leave the default value in force."""
+        hint = nearest(name, {*self._declared, *self.used})
+        return UsageError(
+            f"{owner} has no parameter '{name}'.{hint} Declare parameters under `params`"
+        )
+
     def fill(self, node: Node, *, setting: bool = False) -> str:
         """A scalar's text. A `setting` is a number or one of a few words, and so is no secret."""
+        places: list[tuple[str, int, int]] = []
+        growth = 0
+
+        def value_of(found: re.Match[str]) -> str:
+            nonlocal growth
+            value, start = self._replace(found, node, setting), found.start() + growth
+            places.append((found[2].strip(), start, start + len(value)))
+            growth += len(value) - len(found[0])
+            if len(found.string) + growth > MOST_CHARACTERS:
+                raise node.error(f"this value grows past {MOST_CHARACTERS:,} characters")
+            return value
+
         text = str(node.value)
         if "${" in text:
-            text = _REFERENCE.sub(lambda found: self._replace(found, node, setting), text)
-            if len(text) > MOST_CHARACTERS:
-                raise node.error(f"this value grows past {MOST_CHARACTERS:,} characters")
-        return conceal_passwords(text) if "://" in text else text
+            text = _REFERENCE.sub(value_of, text)
+        if "://" not in text:
+            return text
+        self.secret_params.update(
+            name
+            for first, last in password_spans(text)
+            for name, start, stop in places
+            if start < last and first < stop and "://" not in text[start:stop]
+        )
+        return conceal_passwords(text)
 
     def fill_query(self, node: Node) -> str:
         """SQL takes bound values only. A whole query may come from a file."""
@@ -131,6 +162,10 @@ class References:
             f"'{kind}' is not a kind of secret. "
             "Write ${env:NAME}, ${file:PATH} or ${keyvault:VAULT_URL/secrets/NAME}"
         )
+
+
+def is_bound(param: str, sql: str) -> bool:
+    return re.search(rf":{re.escape(param)}\b", sql) is not None
 
 
 def params_in(node: Node) -> set[str]:

@@ -33,6 +33,10 @@ def conceal_passwords(text: str) -> str:
     return text
 
 
+def password_spans(text: str) -> list[tuple[int, int]]:
+    return [one.span(2) for form in (_URL_PASSWORD, _SETTING) for one in form.finditer(text)]
+
+
 def without_passwords(text: str) -> str:
     """A URL with its passwords masked. Unlike `scrub`, it gives the same in every run."""
     if "://" not in text:

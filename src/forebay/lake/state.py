@@ -161,6 +161,10 @@ class State:
     def on(self, date: datetime) -> list[Delivery]:
         return self._where("date = ?", to_micros(date))
 
+    def has_name_without(self, text: str) -> bool:
+        query = "select 1 from every_delivery where not instr(name, ?) limit 1"
+        return bool(self._one(query, text))
+
     def last_sequence(self) -> int:
         return self._one("select sequence from every_delivery order by 1 desc limit 1") or 0
 

@@ -1,27 +1,26 @@
 """Landing: which of a source's offers are new deliveries, and under which date."""
 
 import hashlib
-import importlib
 import re
 import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from forebay.definition.secrets import is_concealed
 from forebay.delivery import Delivery, Status, delivery_id
 from forebay.errors import NothingArrived
 from forebay.lake.state import State
+from forebay.pipeline.copying import copy_all
 from forebay.pipeline.job import Job
 from forebay.sources.finding import find_offers
-from forebay.sources.naming import param_folders
+from forebay.sources.naming import escaped, param_folders
 from forebay.sources.offer import Fetched, Offer, Request
 
-_TRANSFERS_AT_ONCE = 12
 _BLOCK = 2**20
 
 
@@ -50,11 +49,12 @@ def natural_order(name: str) -> list[tuple[str, int]]:
 def take_in(job: Job, state: State, request: Request, meanwhile: Sequence[str]) -> Intake:
     """Copies what is new. `meanwhile` names modules to import for as long as that takes."""
     landing = _Landing(job, state, request, meanwhile)
-    with find_offers(job.name, job.definition, request, landing) as offers:
+    definition = job.definition.keeping_secret(_unnamed_params(job, state))
+    with find_offers(job.name, definition, request, landing) as offers:
         landing.land_refused([offer for offer in offers if offer.refusal])
         offers = [offer for offer in offers if not offer.refusal]
         if request.single and request.first and not offers:
-            prefix = param_folders(job.definition.source_params.get(job.name, {}))
+            prefix = param_folders(definition.source_params.get(job.name, {}))
             if not any(one.name.startswith(prefix) for one in state.on(request.first)):
                 raise NothingArrived(f"No delivery for {request.first.date()} is in the source.")
         offers.sort(key=lambda offer: offer.name)
@@ -62,6 +62,15 @@ def take_in(job: Job, state: State, request: Request, meanwhile: Sequence[str]) 
         if undated := [offer for offer in offers if not offer.date]:
             (landing.land_snapshot if job.feed.whole else landing.land_undated)(undated)
     return landing.intake
+
+
+def _unnamed_params(job: Job, state: State) -> list[str]:
+    """A lake's names may lack a value that some secret has too. New ones would load it twice."""
+    return [
+        name
+        for name, value in job.definition.params.items()
+        if is_concealed(value) and state.has_name_without(f"{escaped(name)}=")
+    ]
 
 
 class _Landing:
@@ -204,26 +213,7 @@ class _Landing:
             return {}
         prefix = f"{self._job.scratch}/{uuid.uuid4().hex[:8]}-"
         paths = [Path(f"{prefix}{number}") for number in range(len(offers))]
-        step = 1 + len(offers) // (8 * _TRANSFERS_AT_ONCE)
-
-        def fetch_some(start: int) -> list[Fetched | None]:
-            return [offers[n].fetch(paths[n]) for n in range(start, min(start + step, len(offers)))]
-
-        results: list[Fetched | None] = []
-        pool = ThreadPoolExecutor(_TRANSFERS_AT_ONCE)
-        try:
-            self._job.report("copying", 0, len(offers))
-            batches = [pool.submit(fetch_some, start) for start in range(0, len(offers), step)]
-            for module in self._meanwhile:
-                if not all(batch.done() for batch in batches):
-                    importlib.import_module(module)
-            for batch in batches:
-                results += batch.result()
-                self._job.report("copying", len(results), len(offers))
-        except BaseException as error:
-            pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
-            raise
-        pool.shutdown()
+        results = copy_all(offers, paths, self._meanwhile, partial(self._job.report, "copying"))
         copies = {}
         for offer, fetched, path in zip(offers, results, paths, strict=True):
             if fetched is None:

@@ -18,8 +18,8 @@ from forebay.lake.table import Snapshot, TableFile
 from forebay.lake.zones import REASONS, ZONES, Stored
 from forebay.pipeline.catching_up import catch_up
 from forebay.pipeline.committing import Interrupted, commit, until_unopposed
+from forebay.pipeline.definition_record import recorded_feed
 from forebay.pipeline.job import WORK, Job
-from forebay.pipeline.redefinition import recorded_feed
 from forebay.pipeline.results import FeedResult
 from forebay.pipeline.rows import table_files
 from forebay.pipeline.sorting import SortFiles, is_sorted, tiles_to_sort

@@ -1,23 +1,25 @@
 """Whether today's definition still gives the rows that are loaded."""
 
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from forebay.definition.contract import name_key
 from forebay.definition.feed import Feed
-from forebay.definition.secrets import scrub
 from forebay.definition.types import stored_type
 from forebay.delivery import Delivery
 from forebay.errors import RebuildNeeded
 from forebay.lake.state import State
 from forebay.pipeline.days import day_in
+from forebay.pipeline.definition_record import (
+    DEFINITION_FACT,
+    forgotten_keys,
+    is_recorded,
+    recorded_feed,
+)
 from forebay.pipeline.job import Job
 from forebay.pipeline.suspects import declared_columns, suspects_among
 
-DEFINITION_FACT = "definition"
-_UNRECORDED = {"source", "contract", "wait", "fallback", "publish"}
 _STRUCTURE = (
     "mode",
     "key",
@@ -40,28 +42,6 @@ class Redefinition:
     """Loaded deliveries that now do more to the table, as when their bad rows have become good."""
 
 
-def record_of(feed: Feed) -> dict[str, Any]:
-    """The part of a definition that decides verdicts and rows, as the ledger keeps it."""
-    recorded: dict[str, Any] = _scrubbed(
-        feed.model_dump(mode="json", exclude=_UNRECORDED, exclude_unset=True)
-    )
-    return recorded
-
-
-def recorded_feed(state: State, feed: Feed) -> Feed:
-    """The definition that the table was made under."""
-    record = state.fact(DEFINITION_FACT)
-    if record is None or is_recorded(state, feed):
-        return feed
-    return Feed.model_validate({**record, "source": "recorded"}).model_copy(
-        update={name: getattr(feed, name) for name in _UNRECORDED}
-    )
-
-
-def is_recorded(state: State, feed: Feed) -> bool:
-    return json.dumps(state.fact(DEFINITION_FACT)) == json.dumps(record_of(feed))
-
-
 def review(job: Job, state: State) -> Redefinition:
     """Raises RebuildNeeded if loaded rows would change."""
     if state.fact(DEFINITION_FACT) is None or is_recorded(state, job.feed):
@@ -70,7 +50,7 @@ def review(job: Job, state: State) -> Redefinition:
     loaded = state.deliveries("loaded")
     if not loaded:
         return Redefinition(changed=True)
-    for name in structural_changes(old, new):
+    for name in structural_changes(state, new):
         _stop(job, f"`{_SETTING_NAMES.get(name, name)}` has changed")
     _review_columns(job, state, old)
     completed = _review_parts(job, state, old) if new.whole and new.parts != old.parts else []
@@ -91,8 +71,10 @@ def refuse_unloading(job: Job, doubted: Collection[str], decided: Mapping[str, D
             _stop(job, f"{one.name} would now be quarantined")
 
 
-def structural_changes(old: Feed, new: Feed) -> list[str]:
-    return [name for name in _STRUCTURE if getattr(old, name) != getattr(new, name)]
+def structural_changes(state: State, new: Feed) -> list[str]:
+    old = recorded_feed(state, new)
+    changed = [name for name in _STRUCTURE if getattr(old, name) != getattr(new, name)]
+    return changed + forgotten_keys(state, new)
 
 
 def _stop(job: Job, what: str) -> NoReturn:
@@ -150,11 +132,3 @@ def _review_parts(job: Job, state: State, old: Feed) -> list[Delivery]:
             _stop(job, f"`parts` has changed, and {date.date()} was loaded with {files}")
         completed += now.loaded if now.whole > was.whole else ()
     return completed
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _scrubbed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_scrubbed, value))
-    return scrub(value) if isinstance(value, str) else value

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from forebay.definition.secrets import scrub
 from forebay.delivery import Delivery
 
+VERIFICATION_FACT = "verification"
 KINDS_OF_CHANGE = ("new", "changed", "deleted", "unchanged")
 _COLUMNS = ("date", "name", "status", "rows_read", "rows_loaded", "rows_rejected", "id")
 _NOTEBOOK_ROWS = 50

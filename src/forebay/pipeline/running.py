@@ -13,18 +13,15 @@ from forebay.lake.ledger import Entry, Ledger
 from forebay.lake.state import State
 from forebay.pipeline.catching_up import Standing, catch_up
 from forebay.pipeline.committing import Interrupted, until_unopposed
+from forebay.pipeline.definition_record import DEFINITION_FACT, is_recorded, record_of
 from forebay.pipeline.intake import Intake, take_in
 from forebay.pipeline.job import Job
 from forebay.pipeline.redefinition import (
-    DEFINITION_FACT,
-    is_recorded,
-    record_of,
-    recorded_feed,
     refuse_unloading,
     review,
     structural_changes,
 )
-from forebay.pipeline.results import FeedResult
+from forebay.pipeline.results import VERIFICATION_FACT, FeedResult
 from forebay.sources.naming import escaped
 from forebay.sources.offer import Request
 from forebay.stores.store import Blob
@@ -110,6 +107,8 @@ def rebuild(job: Job, force: bool) -> FeedResult:
         from forebay.pipeline.deciding import Case, decide
 
         entry = Entry("rebuild", facts={DEFINITION_FACT: record_of(job.feed)})
+        if ledger.state.fact(VERIFICATION_FACT):
+            entry.facts[VERIFICATION_FACT] = None  # it was of another table
         prompts = {one.id: one for one in _with_changes_settled(job, ledger.state, everyone)}
         decision = decide(job, ledger, standing, Case(entry, prompts, afresh=True, approve=approve))
         deliveries = ledger.state.deliveries()
@@ -166,7 +165,7 @@ def _prepare(job: Job, ledger: Ledger) -> tuple[Standing, dict[str, Delivery], s
     # A contract that goes by name can change without the definition showing it.
     if not (redefinition.changed or job.own_contract):
         return standing, {}, set()
-    if structural_changes(recorded_feed(state, job.feed), job.feed):
+    if structural_changes(state, job.feed):
         standing = replace(
             standing, sound=False
         )  # nothing is loaded, or `review` would have stopped

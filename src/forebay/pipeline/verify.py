@@ -22,9 +22,10 @@ from forebay.lake.state import State, to_micros
 from forebay.lake.table import Snapshot, TableFile
 from forebay.pipeline.committing import until_unopposed
 from forebay.pipeline.days import day_in, newest_whole_day
+from forebay.pipeline.definition_record import recorded_feed
 from forebay.pipeline.job import Job
 from forebay.pipeline.pieces import Cutter, Piece
-from forebay.pipeline.redefinition import recorded_feed
+from forebay.pipeline.results import VERIFICATION_FACT
 from forebay.pipeline.verify_explaining import Explainer
 from forebay.pipeline.verify_proving import MOST_LISTED, Judge, Judged
 from forebay.pipeline.verify_reading import RawReport, Rereading, sha256_of
@@ -39,21 +40,26 @@ _BEGINNING = -(2**63)
 def verify_and_record(job: Job, only: Collection[str] | None = None) -> Verification:
     """`only` names the new deliveries of a run."""
 
-    def attempt(ledger: Ledger, _: int) -> Verification:
+    def attempt(ledger: Ledger, _: int) -> tuple[Verification, Any]:
         with suppress(CannotFinish, SystemFault):  # the proof then says what the table lacks
             finish(job.table, ledger, job.table.open())
         proof = verify_feed(job, ledger, only)
         if proof.mismatches and ledger.has_moved_on():
             raise Overtaken
-        return proof
+        return proof, ledger.state.fact(TABLE_FACT)
 
-    proof = until_unopposed(job, attempt)
-    if proof.deliveries:
+    def record(ledger: Ledger, _: int) -> None:
+        last = ledger.state.fact(VERIFICATION_FACT)
+        if only is not None and not proof.mismatches and last and not last["match"]:
+            return  # good new rows mend nothing that was wrong before
         fact = {"time": spell_instant(datetime.now(UTC)), "whole": only is None, **proof.summary()}
+        fact["table_entry"] = table and table["entry"]
+        ledger.append(Entry("verify", facts={VERIFICATION_FACT: fact}))
+
+    proof, table = until_unopposed(job, attempt)
+    if proof.deliveries:
         try:
-            until_unopposed(
-                job, lambda ledger, _: ledger.append(Entry("verify", facts={"verification": fact}))
-            )
+            until_unopposed(job, record)
         except (OSError, SystemFault) as error:
             logging.getLogger("forebay").warning("The verification was not recorded: %s", error)
     return proof

@@ -18,8 +18,8 @@ from forebay.lake.ledger import Ledger
 from forebay.lake.state import to_micros
 from forebay.lake.table import TableFile
 from forebay.lake.zones import Zones
+from forebay.pipeline.definition_record import recorded_feed
 from forebay.pipeline.job import Job
-from forebay.pipeline.redefinition import recorded_feed
 from forebay.pipeline.rows import stored_end, table_files
 from forebay.pipeline.versions import may_hold_current, may_hold_period
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time
 from typing import NamedTuple
 
+from forebay.definition.secrets import scrub
 from forebay.delivery import Delivery, Reason
 from forebay.pipeline.results import KINDS_OF_CHANGE
 
@@ -49,7 +50,7 @@ def key_changes(keys: Mapping[str, int]) -> str:
 
 def command(*words: str, options: Sequence[str] = ()) -> str:
     """A command that can be pasted into a shell, whatever its words hold."""
-    return shlex.join(["forebay", *words, *options])
+    return shlex.join(["forebay", *map(scrub, (*words, *options))])
 
 
 def explanation(reason: Reason) -> str:

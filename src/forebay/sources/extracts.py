@@ -11,7 +11,6 @@ from threading import Semaphore
 
 from forebay.definition.database import DatabaseSource, vendor_of
 from forebay.definition.feed import Definition, Feed
-from forebay.definition.secrets import is_concealed
 from forebay.delivery import Delivery
 from forebay.errors import DefinitionError, UsageError
 from forebay.sources.databases.session import Query, Session
@@ -32,7 +31,7 @@ def database_offers(
     bound = {
         key: value
         for key, value in definition.params.items()
-        if key in used and key != "date" and not is_concealed(value)
+        if key in used and key != "date" and key not in definition.secret_params
     }
     params = definition.source_params.get(name, {}) | bound
     file = f"{param_folders(params)}{escaped(source.table or name)}.parquet"
