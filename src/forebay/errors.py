@@ -9,6 +9,9 @@ class ForebayError(Exception):
 
     exit_code = 4
 
+    def to_json(self) -> dict[str, object]:
+        return {"error": str(self), "exit_code": self.exit_code}
+
 
 class UsageError(ForebayError):
     """The command or its arguments are wrong."""

@@ -8,19 +8,20 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from forebay.definition.feed import Definition
-from forebay.definition.loader import load_definition
+from forebay.definition.loader import load_definition, project_file
 from forebay.definition.secrets import scrub
 from forebay.errors import ForebayError, SystemFault, UsageError
+from forebay.lake.commit import TABLE_FACT
 from forebay.lake.ledger import Ledger
 from forebay.lake.zones import Zones
 from forebay.pipeline import running
 from forebay.pipeline.contracts import resolve_contract
 from forebay.pipeline.job import Job, Resources
-from forebay.pipeline.results import FeedRecord, FeedResult, Result
+from forebay.pipeline.redefinition import review
+from forebay.pipeline.results import VERIFICATION_FACT, FeedRecord, FeedResult, Result
 from forebay.progress import Progress, silent
 from forebay.sources.offer import Request
 from forebay.sources.queries import query_rows
@@ -56,9 +57,8 @@ class Project:
         progress: Progress = silent,
     ) -> "Project":
         """Reads a project file, or the `forebay.yaml` in a folder."""
-        file = Path(path) / "forebay.yaml" if Path(path).is_dir() else Path(path)
         values = {name: str(value) for name, value in (params or {}).items()}
-        return cls(load_definition(file, values, query_rows), progress)
+        return cls(load_definition(project_file(path), values, query_rows), progress)
 
     def run(
         self,
@@ -74,17 +74,19 @@ class Project:
         engine: object = "embedded",
     ) -> Result:
         """Loads what is new: for one `date`, from `first` to `last`, or for all dates."""
-        request = _request(date, first, last, rescan, refresh)
 
         def work(job: Job) -> FeedResult:
             result = running.run(job, request)
             return self._verified(job, result, only_new=True) if verify else result
 
-        result = self._each("run", feeds, work, jobs, Resources(engine, memory, self._progress))
-        if result.exit_code and self.definition.on_failure:
-            from forebay.pipeline.hook import notify_failure
-
-            notify_failure(self.definition.on_failure, result.to_json(), self.definition.folder)
+        try:
+            request = _request(date, first, last, rescan, refresh)
+            result = self._each("run", feeds, work, jobs, Resources(engine, memory, self._progress))
+        except ForebayError as error:
+            self._notify(error)
+            raise
+        if result.exit_code:
+            self._notify(result)
         return result
 
     def plan(
@@ -117,7 +119,15 @@ class Project:
     def record(self, feed: str) -> FeedRecord:
         """A feed's deliveries, its changes by date and its last verification."""
         state = Ledger(self._store, *self._names([feed])).state
-        return FeedRecord(feed, state.deliveries(), state.changes(), state.fact("verification"))
+        if verification := state.fact(VERIFICATION_FACT):
+            now = (state.fact(TABLE_FACT) or {}).get("entry")
+            verification["changed_since"] = verification.pop("table_entry", now) != now
+        return FeedRecord(feed, state.deliveries(), state.changes(), verification)
+
+    def check_definition(self, feed: str) -> None:
+        """Raises `RebuildNeeded` if today's definition no longer gives the loaded rows."""
+        with self._job(feed, writes=False) as job:
+            review(job, Ledger(self._store, feed).state)
 
     def rejects(self, feed: str, *deliveries: str, most: int | None = None) -> "pl.DataFrame":
         """The bad rows of the named deliveries, or of all that are loaded or in quarantine.
@@ -234,6 +244,12 @@ class Project:
     @cached_property
     def _store(self) -> Store:
         return open_store(self.definition.lake, self.definition.folder, self.definition.connections)
+
+    def _notify(self, failure: Result | ForebayError) -> None:
+        if self.definition.on_failure:
+            from forebay.pipeline.hook import notify_failure
+
+            notify_failure(self.definition.on_failure, failure.to_json(), self.definition.folder)
 
     def _names(self, feeds: Sequence[str]) -> list[str]:
         known = self.definition.feeds

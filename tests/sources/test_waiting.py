@@ -361,3 +361,22 @@ def test_a_broken_hook_is_reported_and_leaves_the_exit_code(site, caplog):
     assert site.define({"on_failure": hook}, source="inbox/*.csv", wait=ONCE).run().exit_code == 3
     assert "no-such-program could not start" in caplog.text
     assert "could not be reached" in caplog.text and "hush" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("feed", "words"),
+    [
+        ({"mdoe": "history"}, []),
+        ({"format": {"encoding": "${env:NOT_SET_ANYWHERE}"}}, []),
+        ({}, ["no_such_feed"]),
+        ({}, ["--date", "soon"]),
+    ],
+)
+def test_the_hook_hears_of_a_run_that_cannot_start(site, feed, words):
+    top = {"params": {"to": "it's told.json"}, "on_failure": {"command": "tee ${to}"}}
+    site.define(top, source="inbox/*.csv", **feed)
+    assert site.cli("plan", *words).returncode == 2
+    assert not list(site.folder.glob("*told*"))
+    done = site.cli("run", "--json", *words)
+    assert done.returncode == 2
+    assert json.loads((site.folder / "it's told.json").read_text()) == json.loads(done.stdout)

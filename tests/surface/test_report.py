@@ -138,3 +138,36 @@ def test_gaps_follow_the_feeds_own_rhythm(days, gaps):
     now = datetime.now(UTC)
     model = forebay.Delivery("id", "name", now, True, "", "", 1, now, 1, "", status="loaded")
     assert calendar(on_days(model, days)).gaps == gaps
+
+
+def test_good_new_rows_hide_no_failed_verification(site, cli):
+    site.define(source="inbox/{date}.csv").deliver("2026-01-01.csv", "n\n1\n")
+    assert cli("run --verify").code == cli("report").code == 0
+    assert "Partly verified" in (site.folder / "report.html").read_text()
+    next(site.lake.glob("tables/t/*.parquet")).write_bytes(b"lost")
+    assert cli("verify").code == 1
+    site.deliver("2026-01-02.csv", "n\n2\n")
+    assert cli("run --verify").code == 0
+    assert cli("report --json").json["needs_attention"] == ["t"]
+    assert cli("rebuild t").code == 0
+    assert cli("report --json").json["needs_attention"] == []
+    assert "Not verified" in (site.folder / "report.html").read_text()
+
+
+def test_a_release_after_the_verification_shows(shop, cli):
+    cli("run")
+    for line, changed in (("verify", False), ("release t c_2026-01-07.csv", True)):
+        assert cli(line).code == cli("report").code == 0
+        assert (
+            "the table has changed since" in (shop.folder / "report.html").read_text()
+        ) is changed
+
+
+def test_a_feed_that_waits_for_a_rebuild_is_not_well(site, cli, tab):
+    site.define(source="inbox/{date}.csv").deliver("2026-01-01.csv", "n\n1\n")
+    site.run()
+    site.define(source="inbox/{date}.csv", columns={"n": "integer"})
+    assert cli("report --json").json["needs_attention"] == ["t"]
+    tab.open(site.folder / "report.html")
+    assert texts(tab, "h1") == ["1 table needs a rebuild"]
+    assert "declared as integer" in texts(tab, ".problem p")[0]

@@ -40,7 +40,7 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Load what is new."""
-    with o.open_project(project, param) as opened:
+    with o.open_project(project, param, to_run=True) as opened:
         result = opened.run(
             *feeds or (),
             date=date,

@@ -122,7 +122,7 @@ def execute(words: Sequence[str]) -> int:
         logging.getLogger("forebay").debug("The command failed", exc_info=True)
         known = _explained(error)
         if "--json" in words:
-            say_json({"error": str(known), "exit_code": known.exit_code})
+            say_json(known.to_json())
         complain(str(known))
         return known.exit_code
     return code or 0

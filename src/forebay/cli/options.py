@@ -58,12 +58,23 @@ Engine = Annotated[
 
 
 @contextmanager
-def open_project(path: Path, params: list[str] | None) -> Iterator["Project"]:
+def open_project(
+    path: Path, params: list[str] | None, *, to_run: bool = False
+) -> Iterator["Project"]:
     """Progress shows while the block lasts, so print results after it."""
     from forebay.project import Project
 
+    values = parse_params(params)
     with progress_bars() as progress:
-        yield Project.load(path, parse_params(params), progress=progress)
+        try:
+            project = Project.load(path, values, progress=progress)
+        except ForebayError as error:
+            if to_run:
+                from forebay.pipeline.hook import notify_unreadable
+
+                notify_unreadable(path, values, error)
+            raise
+        yield project
 
 
 def parse_params(params: list[str] | None) -> dict[str, str]:

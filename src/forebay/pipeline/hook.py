@@ -5,12 +5,16 @@ import logging
 import subprocess
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
+from forebay.definition.loader import load_hook, project_file
 from forebay.definition.secrets import scrub
 from forebay.definition.source import Hook
+from forebay.errors import ForebayError
 
 _log = logging.getLogger("forebay")
 
@@ -25,6 +29,14 @@ def notify_failure(hook: Hook, result: dict[str, Any], folder: Path) -> None:
     for kind, problem in problems.items():
         if problem:
             _log.warning("The on_failure %s failed: %s", kind, scrub(str(problem)))
+
+
+def notify_unreadable(path: Path, params: Mapping[str, str], error: ForebayError) -> None:
+    """Tells of a project that does not load, if its hook still can be read."""
+    file = project_file(path)
+    with suppress(ForebayError):
+        if hook := load_hook(file, params):
+            notify_failure(hook, error.to_json(), file.absolute().parent)
 
 
 def _scrubbed(value: Any) -> Any:

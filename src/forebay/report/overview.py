@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from os import PathLike
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 from forebay.definition.contract import name_key
 from forebay.delivery import Delivery, Reason, Shape
+from forebay.errors import ForebayError, RebuildNeeded
 from forebay.project import Project
 from forebay.report import wording
 from forebay.report.calendar import Calendar, calendar
@@ -49,6 +51,8 @@ class FeedView:
     keys: Chart | None
     schema: list[SchemaChange]
     verification: dict[str, Any] | None
+    needs_rebuild: str | None
+    """Why, if it does."""
 
     @property
     def loaded(self) -> list[Delivery]:
@@ -66,7 +70,7 @@ class FeedView:
 
     @property
     def needs_a_person(self) -> bool:
-        return bool(self.problems) or self.disproved
+        return bool(self.problems) or self.disproved or bool(self.needs_rebuild)
 
 
 def write_report(
@@ -126,7 +130,18 @@ def _view(project: Project, name: str, values: bool, options: Sequence[str]) -> 
         chart(keys, ("new", "changed", "deleted")),
         _schema_changes(record.deliveries),
         record.verification,
+        _why_rebuild(project, name) if record.deliveries else None,
     )
+
+
+def _why_rebuild(project: Project, name: str) -> str | None:
+    # The report is of the lake, and must not fail for a contract that is out of reach.
+    with suppress(ForebayError, OSError):
+        try:
+            project.check_definition(name)
+        except RebuildNeeded as error:
+            return str(error)
+    return None
 
 
 def _explanation(reason: Reason, values: bool, lines_follow: bool) -> str:
