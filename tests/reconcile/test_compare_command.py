@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 
+import forebay
 from forebay.cli.main import execute
 
 
@@ -156,3 +157,44 @@ def test_a_mistake_in_a_suite_has_its_line(run, tmp_path):
     assert code == 2
     assert "line 4" in text
     assert "Did you mean 'key'" in text
+
+
+def test_a_suite_and_its_project_share_the_parameters(run, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "params: {file: a.csv}\npairs: [{source: '${file}', target: a.csv, ignore: name}]"
+    )
+    code, text = run("--suite", "s.yaml", "--param", "fiel=b.parquet")
+    assert code == 2 and "Did you mean 'file'" in text
+
+    (tmp_path / "one.csv").write_text("id\n1\n")
+    (tmp_path / "forebay.yaml").write_text(
+        "lake: ${env}\nparams: {env: dev}\nfeeds: {t: {source: one.csv}}"
+    )
+    assert execute(["run", "--param", "env=prod"]) == 0
+    (tmp_path / "s.yaml").write_text(
+        "params: {file: one.csv}\npairs: [{source: '${file}', target: t}]"
+    )
+    assert run("--suite", "s.yaml", "--param", "env=prod")[0] == 0
+    code, text = run("--suite", "s.yaml", "--param", "envv=prod")
+    assert code == 2 and "Did you mean 'env'" in text
+
+    (tmp_path / "empty.db").touch()
+    query = forebay.Side("sqlite:///empty.db", query="select :id as id")
+    assert forebay.compare(query, "t", params={"id": "1", "env": "prod"}).match
+
+
+def test_null_switches_off_a_suites_default(run, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "defaults: {key: nope, where: id > 9}\n"
+        "pairs: [{source: b.parquet, target: b.parquet, key: null, where: null}]"
+    )
+    assert json.loads(run("--suite", "s.yaml", "--json")[1])["pairs"][0]["equal"] == 4
+
+
+def test_a_pair_that_fails_leaves_no_earlier_result(run, tmp_path):
+    (tmp_path / "s.yaml").write_text("pairs: [{name: p, source: b.parquet, target: b.parquet}]")
+    assert run("--suite", "s.yaml", "--out", "diff")[0] == 0
+    assert list((tmp_path / "diff/p").iterdir())
+    (tmp_path / "b.parquet").unlink()
+    assert run("--suite", "s.yaml", "--out", "diff")[0] == 2
+    assert not list((tmp_path / "diff/p").iterdir())

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from forebay.definition.contract import Column
+from forebay.definition.references import is_bound
 from forebay.definition.secrets import scrub
 from forebay.engines.choosing import open_engine
 from forebay.engines.engine import Engine
@@ -72,10 +72,12 @@ def compare(
             "ignore_case": ignore_case,
         },
     )
-    setting = Setting(
-        Path(folder or ".").absolute(), getattr(project, "definition", project), params or {}
-    )
     given = [one if isinstance(one, Side) else Side(one) for one in (source, target)]
+    setting = project
+    if not isinstance(setting, Setting):
+        queries = " ".join(side.query or "" for side in given)
+        bound = [name for name in params or {} if is_bound(name, queries)]
+        setting = Setting.of(folder or ".", project, params or {}, bound)
     try:
         declared = setting.contract(os.fspath(contract)) if contract else None
         shared = Blob(open_store(os.fspath(staging), setting.folder), ".work") if staging else None

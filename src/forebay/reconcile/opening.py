@@ -3,10 +3,11 @@
 import os
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from forebay.definition.address import Address
 from forebay.definition.database import VENDORS, DatabaseSource
@@ -40,6 +41,20 @@ class Setting:
     folder: Path = field(default_factory=Path.cwd)
     project: str | os.PathLike[str] | Definition | None = None
     params: Mapping[str, str] = field(default_factory=dict)
+    own_params: Collection[str] = ()
+    """Those that the comparison itself uses, and so the project need not know."""
+
+    @classmethod
+    def of(
+        cls,
+        folder: str | os.PathLike[str],
+        project: Any,
+        params: Mapping[str, str],
+        own_params: Collection[str],
+    ) -> "Setting":
+        """`project` may also be a `Project`."""
+        known = getattr(project, "definition", project)
+        return cls(Path(folder).absolute(), known, params, own_params)
 
     @property
     def has_project(self) -> bool:
@@ -49,12 +64,10 @@ class Setting:
     def definition(self) -> Definition:
         if isinstance(self.project, Definition):
             return self.project
-        from forebay.definition.loader import load_definition
+        from forebay.definition.loader import load_definition, project_file
 
-        path = self.folder / (self.project or "")
-        return load_definition(
-            path / "forebay.yaml" if path.is_dir() else path, self.params, query_rows
-        )
+        file = project_file(self.folder / (self.project or ""))
+        return load_definition(file, self.params, query_rows, self.own_params)
 
     def feed(self, name: str) -> Feed:
         if name not in self.definition.feeds:

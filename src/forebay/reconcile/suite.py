@@ -18,6 +18,7 @@ from forebay.definition.references import References
 from forebay.definition.secrets import scrub
 from forebay.errors import ForebayError
 from forebay.reconcile.comparing import compare
+from forebay.reconcile.opening import Setting
 from forebay.reconcile.options import Options
 from forebay.reconcile.result import Comparison
 from forebay.reconcile.side import Side
@@ -129,17 +130,37 @@ def compare_suite(
     top = root.mapping("the suite")
     declared = top["params"].mapping("`params`") if "params" in top else {}
     references = References(declared, params or {}, path.absolute().parent)
-    suite = bind(_SuiteFile, root, references)
-    if settings.get("project"):
-        settings["project"] = _from_here(settings["project"])
-    settings |= {"params": references.params(), "folder": path.parent}
+    suite = bind(_SuiteFile, _with_defaults(root), references)
+    values, unknown = references.params(), references.unknown([root])
+    project = _from_here(settings.get("project") or None)
+    setting = Setting.of(path.parent, project, values, values.keys() - unknown)
+    for name in unknown:
+        # Reading the project refuses a parameter that it does not know either.
+        if not (setting.has_project and setting.definition):
+            raise references.misspelled(name, "The suite")
     return SuiteResult(
         path.stem,
         [
-            _run(name, pair, {**_stated(suite.defaults), **_stated(pair), **settings})
+            _run(name, pair, {**_stated(pair), **settings, "project": setting})
             for name, pair in zip(_names(suite, top["pairs"]), suite.pairs, strict=True)
         ],
     )
+
+
+def _with_defaults(root: Node) -> Node:
+    """A pair's own key wins, and `null` switches a default off."""
+    top = root.mapping("the suite")
+    pairs = top["pairs"].value if "pairs" in top else None
+    if not isinstance(pairs, list):
+        return root
+    defaults = top["defaults"].mapping("`defaults`") if "defaults" in top else {}
+    merged = [
+        pair.holding(
+            {key: one for key, one in (defaults | pair.mapping("a pair")).items() if not one.null}
+        )
+        for pair in pairs
+    ]
+    return root.holding(top | {"pairs": top["pairs"].holding(merged)})
 
 
 def _from_here(project: Any) -> Any:

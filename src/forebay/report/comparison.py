@@ -70,6 +70,9 @@ def write_suite(suite: "SuiteResult", folder: str | os.PathLike[str]) -> None:
     for case in suite.cases:
         if case.result:
             write_comparison(case.result, folder / case.folder)
+        else:  # an earlier comparison's files would pass for this one's
+            for name in ("report.html", *(f"{name}.csv" for name in LISTS)):
+                (folder / case.folder / name).unlink(missing_ok=True)
     write_page("comparison_suite.html", folder / "report.html", suite=suite)
 
 
