@@ -3,14 +3,18 @@
 import re
 from typing import Any
 
+from forebay.definition.schemas.cultures import read_cultures
+from forebay.definition.schemas.ranges import read_range
 from forebay.definition.schemas.vocabulary import (
     UNSCALED_DECIMAL,
     Schema,
+    check_line_end,
     is_true,
     listed,
     mapping,
     physical_type,
     strftime_of,
+    whole_number,
 )
 
 _FORMAT_TYPES = {"delimitedtext": "csv", "textformat": "csv", "excel": "excel"}
@@ -31,6 +35,9 @@ def read_structure(entries: list[Any], schema: Schema, *, parquet: bool = False)
         if entry.get("format") and column["type"] in ("date", "timestamp"):
             column["formats"] = [strftime_of(str(entry["format"]))]
         schema.add(name, column)
+    if not parquet:
+        cultures = (entry.get("culture") for entry in entries)
+        read_cultures(dict(zip(schema.columns, cultures, strict=True)), schema)
     return schema
 
 
@@ -49,11 +56,10 @@ def _type_name(name: str, entry: dict[str, Any], parquet: bool) -> str | None:
     return ours
 
 
-def read_dataset(properties: dict[str, Any]) -> Schema:
+def read_dataset(properties: dict[str, Any], schema: Schema) -> Schema:
     settings = mapping(properties.get("typeProperties"), "typeProperties")
     older = settings.get("format")
     settings, kind = (older, older) if isinstance(older, dict) else (settings, properties)
-    schema = Schema()
     if format_type := _FORMAT_TYPES.get(str(kind.get("type")).lower()):
         schema.format["type"] = format_type
         _read_settings(settings, mapping(properties.get("parameters"), "parameters"), schema)
@@ -71,18 +77,31 @@ def read_dataset(properties: dict[str, Any]) -> Schema:
 def _read_settings(settings: dict[str, Any], parameters: dict[str, Any], schema: Schema) -> None:
     format = schema.format
     format |= {"csv": _TEXT_DEFAULTS, "excel": {"header": "false"}}.get(format["type"], {})
+
+    def setting(theirs: str, ours: str) -> str | None:
+        value = _literal(settings.get(theirs), parameters)
+        if value is None and settings.get(theirs) is not None:
+            schema.leave(ours, f"it computes {theirs} by an expression")
+        return value
+
     for theirs, ours in _SETTINGS.items():
-        if settings.get(theirs) is None:
-            continue
-        value = _literal(settings[theirs], parameters)
-        if value is None:
-            schema.computed.append(ours)
-        else:
+        if (value := setting(theirs, ours)) is not None:
             format[ours] = [value] if ours == "null_values" else value
     if "header" in format:
         format["header"] = is_true(format["header"])
     if format.get("escape") in ("", format.get("quote")):
         format["escape"] = None
+    if format["type"] == "excel":
+        if not format.get("sheet") and (index := setting("sheetIndex", "sheet")):
+            format["sheet"] = whole_number(index, "sheetIndex") + 1
+        if cells := setting("range", "skip_rows"):
+            read_range(cells, schema)
+    if settings.get("rowDelimiter"):
+        end = _literal(settings["rowDelimiter"], parameters)
+        check_line_end(end, "rowDelimiter")
+        if end is None:
+            # No format key could give its value, and it is nearly always a line end.
+            schema.unchecked.append("that the expression in rowDelimiter gives a line end")
 
 
 def _literal(value: object, parameters: dict[str, Any]) -> str | None:

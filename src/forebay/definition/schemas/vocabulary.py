@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Context, Decimal
 from typing import Any
 
 from forebay.definition.contract import name_key
-from forebay.definition.types import FLOATS, decimal_size
+from forebay.definition.types import FLOATS, INTEGER_DIGITS, decimal_size
 
 UNSCALED_DECIMAL = "decimal(38,18)"
 
@@ -38,17 +39,22 @@ _DATE_CODES |= {"MM": "%m", "M": "%m", "dd": "%d", "DD": "%d", "d": "%d", "HH": 
 _DATE_CODES |= {"hh": "%I", "h": "%I", "mm": "%M", "m": "%M", "ss": "%S", "s": "%S", "T": "T"}
 _DATE_CODES |= {"tt": "%p", "a": "%p", "ddd": "%a", "EEE": "%a", "dddd": "%A", "EEEE": "%A"}
 _DATE_CODES |= dict.fromkeys(("Z", "X", "XX", "XXX", "x", "xx", "xxx", "zzz", "K"), "%z")
+_LINE_ENDS = re.compile(r"(\r|\n|\\r|\\n)*")
 _BOUNDS = {"minimum": "min", "maximum": "max", "minLength": "min_length", "maxLength": "max_length"}
+BOUND_KEYS = (*_BOUNDS, "exclusiveMinimum", "exclusiveMaximum")
 
 
 @dataclass
 class Schema:
     """A document's content, in the project file's words."""
 
+    given: frozenset[str] = frozenset()
+    """The format keys that the project file states, and `map` if every layout has one."""
+    owner: str = "feed"
+    """What has those keys."""
     columns: dict[str, dict[str, Any]] = field(default_factory=dict)
     format: dict[str, Any] = field(default_factory=dict)
-    computed: list[str] = field(default_factory=list)
-    """Format keys whose value the document leaves to an expression."""
+    key: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     """Constraints that Forebay has no rule for."""
 
@@ -58,6 +64,35 @@ class Schema:
         if (name := name.strip()) in self.columns:
             raise ValueError(f"the column '{name}' is listed twice")
         self.columns[name] = column
+
+    def leave(self, key: str, why: str, *, unless: str = "", advice: str = "") -> None:
+        """The document cannot settle this format key, so the project file must."""
+        if key not in self.given:
+            give = f", or if {unless}, give" if unless else ". Give"
+            raise ValueError(f"{why}{give} the {self.owner} `format.{key}`{advice}")
+
+    def agree(self, key: str, what: str, values: Mapping[str, str]) -> str | None:
+        """The one value that these columns need of a setting that holds for all."""
+        first = next(iter(values), "")
+        for name, value in values.items():
+            if value != values[first]:
+                self.leave(
+                    key,
+                    f"the {what} of '{first}' is '{values[first]}' and that of '{name}' is "
+                    f"'{value}', stated or by default, but a feed has one. Make one of them a "
+                    "string",
+                    unless="its files have one",
+                )
+                return None
+        return values.get(first)
+
+    def skip(self, rules: Mapping[str, Any], name: object) -> None:
+        """Notes a column's rules as unchecked, but for those that ask nothing."""
+        self.unchecked += [
+            f"{key} of '{name}'"
+            for key, value in rules.items()
+            if value and str(value).lower() != "false"
+        ]
 
 
 def mapping(value: object, what: str) -> dict[str, Any]:
@@ -74,6 +109,30 @@ def listed(value: object, what: str) -> list[Any]:
 
 def is_true(value: object) -> bool:
     return str(value).lower() == "true"
+
+
+def is_number(type_name: str | None) -> bool:
+    return type_name in (*INTEGER_DIGITS, *FLOATS) or str(type_name).startswith("decimal")
+
+
+def whole_number(value: object, what: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", str(value)):
+        raise ValueError(f"expected a whole number from 0 up as {what}, but found '{value}'")
+    return int(str(value))
+
+
+def values_of(entries: object, what: str) -> list[str]:
+    """A list whose entries are values, or objects that have a `value`."""
+    values = (one.get("value") if isinstance(one, dict) else one for one in listed(entries, what))
+    return [str(value) for value in values if value is not None]
+
+
+def check_line_end(mark: object, what: str) -> None:
+    if not _LINE_ENDS.fullmatch(str(mark or "")):
+        raise ValueError(
+            f"its {what} is {mark!r}, but Forebay ends a row only at a line end. Have the files "
+            f"sent with line ends, and remove {what}"
+        )
 
 
 def for_feed(tables: list[Any], feed: str, what: str) -> dict[str, Any]:
