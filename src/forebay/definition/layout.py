@@ -33,6 +33,17 @@ class Layout(Model):
     map: dict[str, str | int] | None = None
     """For each column, its name or its position from 1 in the file; or a Data Factory mapping."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_copy_settings(cls, keys: object) -> object:
+        from forebay.definition.schemas.mapping import format_of, is_mapping
+
+        if isinstance(keys, dict) and is_mapping(keys.get("map")):
+            own = keys.get("format", {})
+            if isinstance(own, dict) and (format := format_of(keys["map"], frozenset(own))):
+                return keys | {"format": format | own}
+        return keys
+
     @field_validator("map", mode="before", json_schema_input_type=dict[str, Any] | list[Any] | str)
     @classmethod
     def _take_data_factory(cls, pairs: object) -> object:

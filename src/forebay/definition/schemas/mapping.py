@@ -2,10 +2,28 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
+
+from forebay.definition.contract import name_key
+from forebay.definition.schemas.cultures import read_cultures
+from forebay.definition.schemas.vocabulary import Schema, mapping, physical_type
 
 _WRAPPERS = ("typeProperties", "translator", "mappings")
+_SIDES = ("source", "sink")
 _PATH_STEP = re.compile(r"\['([^']*)'\]|([^$.\[\]]+)")
+
+
+class _Copy(NamedTuple):
+    translator: dict[str, Any]
+    entries: dict[str, Any]
+    """Each sink's `source` and `sink`."""
+    pairs: dict[str, str | int]
+
+    @property
+    def collection(self) -> str:
+        """The path to the array whose elements are the rows, if there is one."""
+        path = self.translator.get("collectionReference")
+        return path.replace("[*]", "").lstrip("$") if isinstance(path, str) else ""
 
 
 def is_mapping(value: object) -> bool:
@@ -17,6 +35,25 @@ def is_mapping(value: object) -> bool:
 
 def read_mapping(document: Any) -> dict[str, str | int]:
     """Takes the activity, its translator or the list of mappings, parsed or as JSON text."""
+    copy = _parse(document)
+    return copy.pairs | _root_names(copy) if copy.collection else copy.pairs
+
+
+def format_of(document: Any, given: frozenset[str]) -> dict[str, Any]:
+    """The settings that a mapping rests on. `given` has those that its layout states."""
+    try:
+        copy = _parse(document)
+    except ValueError:
+        # `read_mapping` says what is wrong, at the line of `map`.
+        return {}
+    format, steps = _number_marks(copy, given), _steps(copy.collection)
+    # `records` cannot name one element of an array, or a key with a dot.
+    if steps and not re.search(r"\[\d", copy.collection) and "." not in "".join(steps):
+        format["records"] = ".".join(steps)
+    return format
+
+
+def _parse(document: Any) -> _Copy:
     if isinstance(document, str):
         try:
             document = json.loads(re.sub("[“”]", '"', document))
@@ -24,19 +61,55 @@ def read_mapping(document: Any) -> dict[str, str | int]:
             raise ValueError(
                 "expected pairs such as {id: ID, name: 2}, or a Data Factory mapping as JSON"
             ) from None
+    translator = {}
     for key in _WRAPPERS:
         if isinstance(document, dict):
-            document = document.get(key, document)
+            translator, document = document, document.get(key, document)
     if not isinstance(document, list):
         raise ValueError("expected `mappings`, a list of `source` and `sink`")
-    pairs: dict[str, str | int] = {}
+    copy = _Copy(translator, {}, {})
     for number, entry in enumerate(document, 1):
-        source, sink = (_column(entry, side, number) for side in ("source", "sink"))
+        source, sink = (_column(entry, side, number) for side in _SIDES)
         if isinstance(sink, int):
             raise ValueError(f"the sink of mapping {number} needs a `name`: a column of the table")
-        if pairs.setdefault(sink, source) != source:
+        if copy.pairs.setdefault(sink, source) != source:
             raise ValueError(f"the sink '{sink}' is mapped twice")
-    return pairs
+        copy.entries[sink] = entry
+    return copy
+
+
+def _root_names(copy: _Copy) -> dict[str, str]:
+    """A value above the rows is `parent_…` where the rows have a key of its name."""
+    names = {
+        sink: str(copy.pairs[sink])
+        for sink, entry in copy.entries.items()
+        if str(entry["source"].get("path")).startswith("$")
+    }
+    taken = {name_key(str(source)) for sink, source in copy.pairs.items() if sink not in names}
+    for sink in names:
+        while name_key(names[sink]) in taken:
+            names[sink] = f"parent_{names[sink]}"
+    return names
+
+
+def _number_marks(copy: _Copy, given: frozenset[str]) -> dict[str, Any]:
+    settings = mapping(copy.translator.get("typeConversionSettings"), "typeConversionSettings")
+    schema, cultures = Schema(given, "layout"), {}
+    for sink, entry in copy.entries.items():
+        culture = entry["source"].get("culture") or settings.get("culture")
+        # Data Factory's default says nothing against the feed's own marks.
+        cultures[sink] = None if str(culture).lower() == "en-us" else culture
+        source, target = (physical_type(str(entry[side].get("type"))) for side in _SIDES)
+        # Text that goes to a sink of no stated type may be a number.
+        converted = target or ("float" if cultures[sink] else None)
+        schema.columns[sink] = {"type": converted if source in (None, "string") else source}
+    read_cultures(cultures, schema)
+    # Both marks or neither, since one of the feed's might clash with the other.
+    return schema.format and {"decimal": ".", "thousands": None} | schema.format
+
+
+def _steps(path: str) -> list[str]:
+    return ["".join(step) for step in _PATH_STEP.findall(path)]
 
 
 def _column(entry: object, side: str, number: int) -> str | int:
@@ -47,5 +120,5 @@ def _column(entry: object, side: str, number: int) -> str | int:
         if str(end.get("ordinal")).isdecimal():
             return int(end["ordinal"])
         if end.get("path"):
-            return "_".join(map("".join, _PATH_STEP.findall(str(end["path"]))))
+            return "_".join(_steps(str(end["path"])))
     raise ValueError(f"mapping {number} needs a `{side}` with a `name`, an `ordinal` or a `path`")

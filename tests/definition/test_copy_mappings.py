@@ -1,0 +1,36 @@
+"""A Data Factory Copy mapping as a layout's `map`."""
+
+import json
+
+import pytest
+
+ORDER = ("a.json", json.dumps({"id": 1, "to": "x", "lines": [{"id": 10}, {"id": 20}]}))
+LINES = {"collectionReference": "$['lines']"}
+
+
+def copy(site, document, sources, translator, **feed):
+    mappings = [{"source": one, "sink": {"name": sink}} for sink, one in sources.items()]
+    layout = {"name": "a", "map": {"translator": {"mappings": mappings, **translator}}}
+    site.define(source="inbox/*", layouts=[layout], **feed)
+    site.deliver(*document)
+    site.run()
+    return site.rows(*sources)
+
+
+@pytest.mark.parametrize("format", [{}, {"records": "lines"}])
+@pytest.mark.parametrize("root", ["$.id", "$['id']"])
+def test_a_root_path_reads_the_root(site, root, format):
+    paths = {"order": {"path": root}, "line": {"path": "['id']"}, "to": {"path": "$.to"}}
+    assert copy(site, ORDER, paths, LINES, format=format) == [(1, 10, "x"), (1, 20, "x")]
+
+
+@pytest.mark.parametrize(
+    ("source", "translator"),
+    [
+        ({"type": "Double", "culture": "de-DE"}, {}),
+        ({"type": "String"}, {"typeConversionSettings": {"culture": "de-DE"}}),
+    ],
+)
+def test_the_culture_of_a_mapping(site, source, translator):
+    sources, file = {"a": {"name": "x", **source}}, ("a.csv", "x;y\n1.234;\n")
+    assert copy(site, file, sources, translator, columns={"a": "float"}) == [(1234,)]
