@@ -24,6 +24,11 @@ _OTHERS = {
     "%%": "%",
 }
 
+_ZONE_NAME = re.compile(r"(?<![a-z])(?:utc|gmt|z)(?![a-z])(?:([+-])(\d\d?)(?::?([0-5]\d))?)?", re.I)
+# A lone -00 after the time is more likely its seconds.
+_OFFSET = re.compile(r"\n ?(\+|-(?=\d\d:?\d\d))([01]\d)(?::?([0-5]\d))?(?!\d)")
+_TIME_ENDS = ("%M", "%S", "%.f", "%3f", "%6f", "%p")
+
 
 class DateFormat(NamedTuple):
     chrono: str
@@ -33,6 +38,8 @@ class DateFormat(NamedTuple):
     zoned: bool
     timed: bool
     short_year: bool
+    offset: int | None
+    """The microseconds by which its times are ahead of UTC, if it spells their zone out."""
 
 
 @cache
@@ -42,13 +49,24 @@ def date_format(text: str, truncate: bool = False) -> DateFormat:
     shape = "".join(_shape(tokens, at, truncate) for at in range(len(tokens)))
     used = set(tokens)
     _check_complete(text, used)
+    zoned = bool(used & {"%#z", "%Z", "%s"})
     return DateFormat(
         chrono="".join(tokens),
         shape=f"^{shape}$",
-        zoned=bool(used & {"%#z", "%Z", "%s"}),
+        zoned=zoned,
         timed=bool(used & {"%H", "%I", "%s"}),
         short_year="%y" in used,
+        offset=None if zoned else _literal_offset(tokens),
     )
+
+
+def _literal_offset(tokens: list[str]) -> int | None:
+    # Only the plain text is searched. A line end stands for a code that can end a time.
+    text = "".join("\n" if one in _TIME_ENDS else one[0] for one in tokens)
+    if not (found := _OFFSET.search(text) or _ZONE_NAME.search(text)):
+        return None
+    sign, hours, minutes = found.groups("0")
+    return (-1 if sign == "-" else 1) * (int(hours) * 60 + int(minutes)) * 60_000_000
 
 
 def _shape(tokens: list[str], at: int, truncate: bool) -> str:

@@ -11,7 +11,7 @@ from forebay.definition.format import Format
 from forebay.definition.types import is_nested
 from forebay.kernel.binding import Binding, Bound
 from forebay.kernel.columns import END_OF_TIME, cell
-from forebay.kernel.rules import check_rules
+from forebay.kernel.rules import check_rules, read_stated
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
 
@@ -70,6 +70,10 @@ def _read_as(column: Bound) -> str:
     return "integer" if column.type == "int53" else column.type
 
 
+def _formats(column: Bound) -> tuple[str, ...]:
+    return column.rules.formats if column.rules else ()
+
+
 class _Gate:
     def __init__(self, cells: pl.DataFrame, binding: Binding, format: Format) -> None:
         self._cells, self._format = cells, format
@@ -84,7 +88,7 @@ class _Gate:
         column = self._columns.get(cell(name))
         if column is None or column.type == "null":
             return self._never
-        marks = read_values(pl.Series(texts, dtype=pl.String), _read_as(column), Format()).values
+        marks = read_stated(texts, _read_as(column), self._format, _formats(column)).values
         return self.values[cell(name)].is_in(marks.drop_nulls().implode()).fill_null(False)
 
     def check_rules(self, deletes: pl.Series | None, spared_on_deletes: set[str]) -> None:
@@ -127,9 +131,8 @@ class _Gate:
             self._reject(column, unstorable, "Delta cannot tell this partition value from null")
 
     def _read(self, name: str, column: Bound) -> pl.Series:
-        formats = column.rules.formats if column.rules else ()
         cells = self._cells[str(column.position)]
-        reading = read_values(cells, _read_as(column), self._format, formats)
+        reading = read_values(cells, _read_as(column), self._format, _formats(column))
         if reading.problems is not None:
             self._unreadable[name] = reading.problems.is_not_null()
             self._reject_each(column, reading.problems)

@@ -49,6 +49,7 @@ _SPELLINGS = [
 ]
 _NO_SUCH_DATE = "there is no such date or time"
 _WORTH_IMPORTING_ARROWS_CASTS = 8192
+_IN_UTC = Format(timezone="UTC")
 
 
 def read_dates(cells: pl.Series, type_name: str, format: Format, formats: Sequence[str]) -> Reading:
@@ -109,7 +110,16 @@ def _read_formats(
     fitting = cells.str.contains(spelling.shape)
     if not fitting.any():
         return _read_formats(cells, type_name, format, formats[1:])
-    reading = settle(_parse(only(cells, fitting), spelling), type_name, format)
+    times = _parse(only(cells, fitting), spelling)
+    if spelling.offset is None:
+        reading = settle(times, type_name, format)
+    else:
+        offsets = (
+            pl.repeat(spelling.offset, len(times), dtype=pl.Int64, eager=True)
+            if spelling.offset
+            else None
+        )
+        reading = settle(times, type_name, _IN_UTC, offsets)
     if len(formats) == 1:
         return reading
     return complete(

@@ -2,6 +2,7 @@
 
 from forebay.definition.contract import Column, name_key
 from forebay.definition.feed import Feed
+from forebay.definition.format import Format
 from forebay.delivery import Delivery
 
 _RULES = ("required", "min", "max", "pattern", "allowed", "min_length", "max_length")
@@ -15,7 +16,7 @@ def suspects_among(old: Feed, new: Feed, loaded: list[Delivery]) -> list[Deliver
     before, after = declared_columns(old), declared_columns(new)
     filled = {name_key(name) for shape in {one.shape for one in loaded} for name, _ in shape or ()}
     pairs = [(before.get(key, Column()), after.get(key, Column())) for key in filled]
-    stricter = not all(_at_least_as_loose(*pair) for pair in pairs)
+    stricter = not all(_at_least_as_loose(*pair, _formats(new)) for pair in pairs)
     # No record says which deliveries have an ignored column that a new alias may name.
     aliased = old.drift_rule == "ignore" and any(was.aliases != now.aliases for was, now in pairs)
     reformatted = (old.format, old.layouts) != (new.format, new.layouts)
@@ -32,6 +33,10 @@ def suspects_among(old: Feed, new: Feed, loaded: list[Delivery]) -> list[Deliver
     return list(suspects.values())
 
 
+def _formats(feed: Feed) -> list[Format]:
+    return [feed.format.under(one.format) for one in feed.layouts] or [feed.format]
+
+
 def _names(feed: Feed) -> set[str]:
     declared = declared_columns(feed).items()
     return {name for key, column in declared for name in (key, *column.aliases)}
@@ -40,8 +45,7 @@ def _names(feed: Feed) -> set[str]:
 def _lost_names(old: Feed, new: Feed) -> bool:
     """Whether a file's columns could now land elsewhere."""
     after = declared_columns(new)
-    formats = [new.format.under(one.format) for one in new.layouts] or [new.format]
-    by_position = not all(one.has_header for one in formats)
+    by_position = not all(one.has_header for one in _formats(new))
     if by_position and list(after)[: len(declared_columns(old))] != list(declared_columns(old)):
         return True
     return any(
@@ -50,7 +54,7 @@ def _lost_names(old: Feed, new: Feed) -> bool:
     )
 
 
-def _at_least_as_loose(old: Column, new: Column) -> bool:
+def _at_least_as_loose(old: Column, new: Column, formats: list[Format]) -> bool:
     """False where it takes the rows to tell."""
     return (
         (old.required or not new.required)
@@ -65,16 +69,17 @@ def _at_least_as_loose(old: Column, new: Column) -> bool:
             new.allowed is None
             or (old.allowed is not None and set(old.allowed) <= set(new.allowed))
         )
-        and _bound_is_looser(old.min, new.min, new, lower=True)
-        and _bound_is_looser(old.max, new.max, new, lower=False)
+        and all(_bound_is_looser(old.min, new.min, new, one, lower=True) for one in formats)
+        and all(_bound_is_looser(old.max, new.max, new, one, lower=False) for one in formats)
     )
 
 
-def _bound_is_looser(old: str | None, new: str | None, column: Column, lower: bool) -> bool:
+def _bound_is_looser(
+    old: str | None, new: str | None, column: Column, format: Format, lower: bool
+) -> bool:
     if new is None or old is None or new == old:
         return new in (None, old)
-    from forebay.definition.format import Format
     from forebay.kernel.rules import read_stated
 
-    was, now = read_stated((old, new), column.type or "string", Format(), column.formats).values
+    was, now = read_stated((old, new), column.type or "string", format, column.formats).values
     return None not in (was, now) and bool(now <= was if lower else now >= was)
