@@ -1,6 +1,7 @@
 """Which of a file's columns fill which of the table's, and whether the drift rule allows it."""
 
 import difflib
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,12 +48,13 @@ def bind(
 ) -> Binding:
     """`loaded_as` excuses a delivery that loaded before some columns were declared."""
     contract = feed.columns or {}
-    if layout and layout.map is not None:
-        places, unknown = _by_map(layout.name, layout.map, heading, contract), []
-    else:
-        places = _by_name(heading, contract) if heading.headed else _by_position(heading, contract)
-        taken = set(places.values())
-        unknown = [place for place in range(len(heading.names)) if place not in taken]
+    mapped = bool(layout and layout.map)
+    by_position = not (mapped or heading.headed)
+    if by_position and loaded_as:
+        _refuse_shifting(heading, contract, [name for name, _ in loaded_as])
+    places = _places(heading, contract, layout)
+    taken = set(places.values())
+    unknown = [] if mapped else [place for place in range(len(heading.names)) if place not in taken]
     missing = [name for name in contract if name not in places]
     surplus = [heading.names[place].strip() for place in unknown]
     declared_order = [places[name] for name in contract if name in places]
@@ -66,12 +68,14 @@ def bind(
     )
     drift = []
     if contract and feed.drift_rule in ("reject", "exact"):
-        if layout or loaded_as is not None:
-            had = {name_key(name) for name, _ in loaded_as or ()}
-            missing = [name for name in missing if not layout and name_key(name) in had]
-        drift = _drift(missing, surplus)
+        missing = [] if mapped else _unexcused(missing, contract, loaded_as, by_position)
+        drift = (
+            _drift_of_width(heading, contract)
+            if by_position and (missing or surplus)
+            else _drift(missing, surplus, layout)
+        )
         if feed.drift_rule == "exact":
-            drift += _inexact(columns, heading, [] if layout and layout.map else declared_order)
+            drift += _inexact(columns, heading, [] if mapped else declared_order)
     return Binding(columns, tuple(drift))
 
 
@@ -87,6 +91,15 @@ def bind_as_loaded(feed: Feed, heading: Heading, layout: Layout | None, shape: S
     if lost := [name for name, _ in shape if name_key(name) not in filled]:
         raise Refusal("missing_column", f"It was loaded with {listing(lost)}, which it now lacks.")
     return Binding(tuple(filled.values()), ())
+
+
+def place_of(
+    name: str, heading: Heading, contract: Mapping[str, Column], layout: Layout | None
+) -> int | None:
+    """Where the file has a column of the table, which `name` may also give by an alias."""
+    wanted = name_key(_declared_names(contract).get(name_key(name), name))
+    places = _places(heading, contract, layout)
+    return next((place for one, place in places.items() if name_key(one) == wanted), None)
 
 
 def listing(names: Iterable[str]) -> str:
@@ -116,6 +129,20 @@ def _natural_type(heading: Heading, place: int) -> str:
     return "int53" if found == "integer" and not heading.typed else found
 
 
+def _declared_names(contract: Mapping[str, Column]) -> dict[str, str]:
+    return {
+        name_key(one): name for name, rules in contract.items() for one in (name, *rules.aliases)
+    }
+
+
+def _places(
+    heading: Heading, contract: Mapping[str, Column], layout: Layout | None
+) -> dict[str, int]:
+    if layout and layout.map:
+        return _by_map(layout.name, layout.map, heading, contract)
+    return _by_name(heading, contract) if heading.headed else _by_position(heading, contract)
+
+
 def _by_name(heading: Heading, contract: Mapping[str, Column]) -> dict[str, int]:
     found = {name_key(name): place for place, name in enumerate(heading.names)}
     places = {}
@@ -137,6 +164,44 @@ def _by_name(heading: Heading, contract: Mapping[str, Column]) -> dict[str, int]
 
 def _by_position(heading: Heading, contract: Mapping[str, Column]) -> dict[str, int]:
     return dict(zip(contract, range(len(heading.names)), strict=False))
+
+
+def _refuse_shifting(heading: Heading, contract: Mapping[str, Column], had: Sequence[str]) -> None:
+    """`had` names the file's columns in the order in which it was loaded.
+
+    A contract that has gained or lost a column before others describes newer files than this.
+    One of the same length only corrects the names.
+    """
+    if len(had) == len(contract):
+        return
+    declared = _declared_names(contract)
+    known = [declared.get(name_key(name)) for name in had]
+    shifted = (
+        (was, now)
+        for was, one, now, own in zip(had, known, contract, heading.names, strict=False)
+        if one != now and (one or was != own)
+    )
+    if not (first := next(shifted, None)):
+        return
+    pairs = {name: place for place, name in enumerate(known, 1) if name}
+    mapping, width = json.dumps(pairs, ensure_ascii=False), len(heading.names)
+    # A trailing separator, or new `widths`, can make an older file count as many as a newer one.
+    when, rest = (
+        (f"column_count: {width}", "")
+        if width != len(contract)
+        else (
+            "file: GLOB",
+            " GLOB must match only such files; give fixed-width ones their `format`.",
+        )
+    )
+    raise Refusal(
+        "column_order",
+        f"The file has no header, and was loaded as {listing(had)}. By position, the contract "
+        f"would now load '{first[0]}' as '{first[1]}'. To keep its columns, put "
+        f"`{{name: earlier_{len(had)}, when: {{{when}}}, map: {mapping}}}` "
+        f"first under `layouts`, and `{{name: usual}}` last for the other files.{rest} "
+        "Correct the `map` if a column was renamed or wrongly placed.",
+    )
 
 
 def _by_map(
@@ -188,11 +253,43 @@ def _require(feed: Feed, places: Collection[str], heading: Heading, unknown: Seq
         )
 
 
-def _drift(missing: list[str], unknown: list[str]) -> list[Reason]:
+def _unexcused(
+    missing: list[str], contract: Mapping[str, Column], loaded_as: Shape | None, by_position: bool
+) -> list[str]:
+    had = {name_key(name) for name, _ in loaded_as or ()}
+    # Of a file that was loaded under made-up names, nothing tells which columns it lacks.
+    if loaded_as is None or (by_position and had.isdisjoint(_declared_names(contract))):
+        return missing
+    return [name for name in missing if name_key(name) in had]
+
+
+def _drift_of_width(heading: Heading, contract: Mapping[str, Column]) -> list[Reason]:
+    """Without a header, nothing tells which of the columns has come or gone."""
+    width = len(heading.names)
+    found = (
+        f"The file has no header, so its columns match by position. Expected {len(contract)}, "
+        f"found {width}."
+    )
+    if width < len(contract):
+        advice = (
+            f"If it lacks only the last, {listing(list(contract)[width:])}, set `drift: add`. "
+            f"Otherwise give it a layout with `when: {{column_count: {width}}}` and a `map`."
+        )
+        return [Reason("missing_column", f"{found} {advice}")]
+    advice = (
+        "Add each new column to the contract at the place that it has in the file. Set "
+        "`drift: add` or `drift: ignore` only if new columns come last."
+    )
+    return [Reason("unknown_column", f"{found} {advice}")]
+
+
+def _drift(missing: list[str], unknown: list[str], layout: Layout | None) -> list[Reason]:
     reasons = []
     if missing:
+        or_map = f", or give the layout '{layout.name}' a `map` without it" if layout else ""
         advice = (
-            propose_alias(missing, unknown) or " To load it with nulls there, set `drift: add`."
+            propose_alias(missing, unknown)
+            or f" To load it with nulls there, set `drift: add`{or_map}."
         )
         reasons.append(
             Reason("missing_column", f"The file lacks the column {listing(missing)}.{advice}")

@@ -132,19 +132,25 @@ class DateChecks:
                 so_far.add(shape)
         for shape in self._reserved:
             everywhere.add(shape)
-        previous = self._before[-1] if self._feed.drift_rule == "add" and self._before else None
-        last = (previous.name, previous.shape or ()) if previous else None
+        watchful = self._feed.drift_rule == "add"
+        before = self._before if watchful else ()
+        # Each layout has columns of its own, so a file is held to the last one in its layout.
+        lasts = {one.layout: (one.name, one.shape or ()) for one in before}
+        # A snapshot is held to the one before in any layout, since it takes that one's place.
+        any_layout = self._feed.whole or not self._feed.layouts
+        previous = lasts[before[-1].layout] if before and any_layout else None
         failures: Failures = {}
         admitted: set[Shape] = set()
         for one in parts:
             if not (finding := self._evidence.finding(one)):
                 break
+            last = lasts.get(finding.layout, previous)
             known = finding.shape in admitted and not self._feed.keyed
             if known or (last and finding.shape == last[1]):
-                last = one.name, finding.shape
+                lasts[finding.layout] = one.name, finding.shape
                 continue
             reasons = [_type_changed(*clash) for clash in everywhere.clashes(finding.shape)]
-            if last and self._feed.drift_rule == "add" and not (one.released or finding.layout):
+            if last and watchful and not self._may_drop(one, finding):
                 reasons += self._dropped(one, finding.shape, last, so_far)
             if reasons:
                 failures[one.id] = tuple(reasons)
@@ -152,8 +158,13 @@ class DateChecks:
             everywhere.add(finding.shape)
             so_far.add(finding.shape)
             admitted.add(finding.shape)
-            last = one.name, finding.shape
+            lasts[finding.layout] = one.name, finding.shape
         return failures
+
+    def _may_drop(self, delivery: Delivery, finding: Finding) -> bool:
+        """Earlier versions loaded any file that had a layout, and what they loaded must stand."""
+        mapped = any(one.map for one in self._feed.layouts if one.name == finding.layout)
+        return delivery.released or mapped or bool(finding.layout and delivery.shape is not None)
 
     def _dropped(
         self, delivery: Delivery, shape: Shape, last: tuple[str, Shape], known: Columns
