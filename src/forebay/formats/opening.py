@@ -12,10 +12,10 @@ from forebay.definition.contract import name_key
 from forebay.definition.format import Format
 from forebay.definition.layout import Layout
 from forebay.delivery import Refusal
+from forebay.formats import trailer
 from forebay.formats.document import Document, Opening
 from forebay.formats.limits import empty_file
 from forebay.formats.names import plain_name
-from forebay.formats.trailer import check_trailer
 from forebay.formats.unpacking import unpack
 from forebay.kernel.binding import listing
 
@@ -46,6 +46,7 @@ def open_document(
     expected: Collection[str] = (),
     split_size: int,
     scratch: Path,
+    check_trailer: Callable[[Document], object] = trailer.check_trailer,
 ) -> Document:
     """`expected` holds names that the header may have. Raises Refusal."""
     path, inner_name, start = unpack(path, name, scratch)

@@ -13,6 +13,7 @@ from forebay.kernel.readings import Reading, bare, complete, first_reason, only,
 
 _PARTS = r"^(?<sign>[+-]?)(?<whole>[0-9]*)\.?(?<fraction>[0-9]*)(?:[eE](?<power>[+-]?[0-9]+))?$"
 _LOOKALIKES = {" ": "[ \u00a0\u202f]", "'": "['\u2019]"}
+WILD_POWER = 1000
 NULL_HINT = "If this text means 'no value', list it in `format.null_values`"
 
 
@@ -72,14 +73,9 @@ def _read_exponents(cells: pl.Series, type_name: str) -> Reading:
     if type_name in FLOATS or not numeric.any():
         return refuse(nothing, numeric, too_large)
     precision, scale = decimal_size(type_name) or (MOST_DIGITS, 0)
-    parts = only(cells, numeric).str.extract_groups(_PARTS).struct.unnest()
-    digits = parts["whole"] + parts["fraction"]
-    leading = digits.str.strip_chars_end("0")
-    significant = leading.str.strip_chars_start("0")
-    power = parts["power"].fill_null("0").cast(pl.Float64) + _length(parts["whole"])
-    power = (power - _length(leading)).clip(-1000, 1000).cast(pl.Int64) * (significant != "")
+    sign, significant, power = split_numbers(only(cells, numeric))
     fits = (power >= -scale) & (_length(significant) + power <= precision - scale)
-    spelled = only(parts["sign"] + "0" + significant + "e" + power.cast(pl.String), fits)
+    spelled = only(sign + "0" + significant + "e" + power.cast(pl.String), fits)
     values = spelled.cast(pl.Decimal(precision, scale), strict=False)
     too_fine = (
         f"expected {type_name}, but the number has more than {scale} decimal places, "
@@ -91,6 +87,16 @@ def _read_exponents(cells: pl.Series, type_name: str) -> Reading:
     reading = Reading(values.cast(polars_type(type_name), strict=False))
     reading = refuse(reading, power < -scale, too_fine)
     return refuse(reading, numeric & unread(cells, reading), too_large)
+
+
+def split_numbers(cells: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """Well-formed numbers as a sign, digits with no zeros around them, and a power of ten."""
+    parts = cells.str.extract_groups(_PARTS).struct.unnest()
+    leading = (parts["whole"] + parts["fraction"]).str.strip_chars_end("0")
+    significant = leading.str.strip_chars_start("0")
+    power = parts["power"].fill_null("0").cast(pl.Float64) + _length(parts["whole"])
+    power = (power - _length(leading)).clip(-WILD_POWER, WILD_POWER).cast(pl.Int64)
+    return parts["sign"], significant, power * (significant != "")
 
 
 def _length(texts: pl.Series) -> pl.Series:

@@ -4,7 +4,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +17,7 @@ from forebay.engines.engine import Engine
 from forebay.formats.document import BROKEN, Document, Rows, Split
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
+from forebay.formats.trailer import check_trailer
 from forebay.kernel.binding import Binding, Heading, bind, bind_as_loaded
 from forebay.kernel.conform import REJECTS, Conformed, conform
 from forebay.lake.state import to_micros
@@ -133,6 +134,9 @@ class Cutter:
             expected=self._expected[id(feed)],
             split_size=self._engine.split_size,
             scratch=self._scratch,
+            check_trailer=partial(
+                check_trailer, contract=feed.columns or {}, was_loaded=delivery.shape is not None
+            ),
         )
         heading = Heading(document.names, document.types, document.typed, document.headed)
         layout, shape = document.layout, delivery.shape
