@@ -18,6 +18,8 @@ from forebay.errors import DefinitionError, UsageError
 from forebay.sources.locating import locate
 from forebay.sources.queries import query_rows
 
+NO_CONTRACT = "no_contract"
+
 
 def by_delivery(feed: Feed) -> bool:
     """Whether the contract's query looks a document up by each delivery's name."""
@@ -27,7 +29,8 @@ def by_delivery(feed: Feed) -> bool:
 def resolve_contract(name: str, definition: Definition, delivery_name: str | None = None) -> Feed:
     """The feed, with `columns` filled in.
 
-    A contract that goes `by_delivery` needs the delivery's name, and raises Refusal if it has none.
+    A contract that goes `by_delivery` needs the delivery's name, and raises Refusal if that has no
+    sound document. A database that fails is an error all the same.
     """
     feed = definition.feeds[name]
     home = feed.contract
@@ -35,12 +38,24 @@ def resolve_contract(name: str, definition: Definition, delivery_name: str | Non
         return feed
     if by_delivery(feed) and delivery_name is None:
         return feed.model_copy(update={"drift": feed.drift or "reject"})
-    if home.query:
-        text = _query(home, name, delivery_name, definition)
-        feed = apply_schema(text, "The result of `contract.query`", name, feed)
-    else:
+    if not home.query:
         with tempfile.TemporaryDirectory() as scratch:
-            feed = _from_file(home, name, definition, Path(scratch))
+            return _fitted(_from_file(home, name, definition, Path(scratch)), name, home)
+    values = {**definition.params, "feed": name, "name": delivery_name}
+    rows = query_rows(str(home.database), home.query, values, definition.folder)
+    try:
+        text = _document_in(rows, name, feed)
+        return _fitted(apply_schema(text, "The result of `contract.query`", name, feed), name, home)
+    except DefinitionError as error:
+        if not by_delivery(feed):
+            raise
+        raise Refusal(
+            NO_CONTRACT,
+            f"{str(error).rstrip('.')}. Correct the schema document for this name, and run again.",
+        ) from None
+
+
+def _fitted(feed: Feed, name: str, home: ContractHome) -> Feed:
     try:
         return fit_to_contract(feed)
     except Misfit as misfit:
@@ -49,12 +64,13 @@ def resolve_contract(name: str, definition: Definition, delivery_name: str | Non
         raise DefinitionError(scrub(f"feeds.{name}.{key}, by {source}: {misfit}")) from None
 
 
-def _query(home: ContractHome, name: str, delivery_name: str | None, definition: Definition) -> str:
-    values = {**definition.params, "feed": name, "name": delivery_name}
-    rows = query_rows(str(home.database), str(home.query), values, definition.folder)
+def _document_in(rows: list[dict[str, object]], name: str, feed: Feed) -> str:
     cells = [cell for row in rows for cell in row.values()]
-    if cells in ([], [None]) and by_delivery(definition.feeds[name]):
-        raise Refusal("no_contract", "`contract.query` finds no schema document for this name")
+    if cells in ([], [None]) and by_delivery(feed):
+        raise Refusal(
+            NO_CONTRACT,
+            "`contract.query` finds no schema document for this name. Add one, and run again.",
+        )
     if len(cells) != 1 or cells[0] is None:
         found = "null" if cells == [None] else f"{len(rows)} rows with {len(cells)} cells"
         raise DefinitionError(
@@ -78,9 +94,9 @@ def _from_file(home: ContractHome, name: str, definition: Definition, scratch: P
 
 
 def _columns_like(path: Path, feed: Feed, scratch: Path) -> dict[str, Column]:
-    from forebay.formats.opening import open_document
+    from forebay.formats.control_file import open_control_file
 
-    document = open_document(path, path.name, feed.format, split_size=2**26, scratch=scratch)
+    document = open_control_file(path, feed.format, scratch)
     return {
         name: Column(type=kind if document.typed and kind == stored_type(kind) else None)
         for name, kind in zip(document.names, document.types, strict=True)

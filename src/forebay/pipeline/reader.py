@@ -19,6 +19,7 @@ from forebay.kernel.familiar import Familiar
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
 from forebay.lake.state import to_micros
+from forebay.pipeline.contracts import NO_CONTRACT
 from forebay.pipeline.days import by_name, table_shape
 from forebay.pipeline.findings import Finding
 from forebay.pipeline.job import Job
@@ -126,10 +127,14 @@ class Reader:
                     if found.refusal
                     else f"It had {one.rows_read} rows and has {found.rows}."
                 )
+                advice = (
+                    "Put its schema document back as it was, or retract the delivery."
+                    if found.refusal and found.refusal.code == NO_CONTRACT
+                    else f"`forebay verify {self.job.name}` tells whether the file has changed."
+                )
                 raise SystemFault(
                     f"{self.job.zones.key(one)} no longer reads as it did when it was loaded. "
-                    f"{problem} `forebay verify {self.job.name}` tells whether the file has "
-                    "changed."
+                    f"{problem} {advice}"
                 )
 
     def select(self, deliveries: Iterable[Delivery]) -> Selection:
