@@ -34,3 +34,15 @@ def test_a_root_path_reads_the_root(site, root, format):
 def test_the_culture_of_a_mapping(site, source, translator):
     sources, file = {"a": {"name": "x", **source}}, ("a.csv", "x;y\n1.234;\n")
     assert copy(site, file, sources, translator, columns={"a": "float"}) == [(1234,)]
+
+
+def test_a_root_path_is_not_hidden_by_a_key_that_is_not_mapped(site):
+    file = ("a.json", json.dumps({"id": 1, "lines": [{"id": 10, "parent_id": 5}]}))
+    assert copy(site, file, {"order": {"path": "$.id"}}, LINES) == [(1,)]
+
+
+@pytest.mark.parametrize("names", [[None], [None, "x"]])
+def test_a_root_path_through_an_object_that_is_null(site, names):
+    orders = ({"to": name and {"name": name}, "lines": [{"to_name": "y"}]} for name in names)
+    file = ("a.jsonl", "\n".join(map(json.dumps, orders)))
+    assert copy(site, file, {"name": {"path": "$.to.name"}}, LINES) == [(one,) for one in names]

@@ -7,6 +7,9 @@ from pydantic import PositiveInt, field_validator, model_validator
 from forebay.definition.format import Format, Regex
 from forebay.definition.model import Model, Texts
 
+ROOT = "$."
+"""Starts a source in `map` that is a value above a JSON document's rows, never a key of theirs."""
+
 
 class When(Model):
     """What a file must show to have this layout. With no key, every file does."""

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from forebay.definition.contract import name_key
+from forebay.definition.layout import ROOT
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening, Split
 from forebay.formats.json_values import (
@@ -109,14 +110,27 @@ class Columns:
         for key in [key for key, found in self._types.items() if found == "null"]:
             name = name_key("_".join(self._routes[key]))
             inside = sorted(one for one in expected if one.startswith(f"{name}_"))
+            if key.startswith(ABOVE) and self._settle_root(key, ROOT + name):
+                continue
             if name not in expected and (inside or key.removeprefix(ABOVE) in parents):
                 del self._routes[key]
                 for one in inside:
                     self._routes.setdefault(column_key((one,)), (one,))
                     self._types.setdefault(column_key((one,)), "null")
 
+    def _settle_root(self, key: str, name: str) -> bool:
+        """Whether `map` takes this null above the rows, or values inside it, from the root."""
+        expected = self._opening.expected
+        inside = sorted(one.removeprefix(ROOT) for one in expected if one.startswith(f"{name}_"))
+        for one in inside:
+            self._routes.setdefault(ABOVE + column_key((one,)), (one,))
+            self._types.setdefault(ABOVE + column_key((one,)), "null")
+        return bool(inside) or name in expected
+
     def _name_above(self, route: Route, taken: set[str]) -> str:
         """By its whole path, unless the contract leaves out the steps towards the rows."""
+        if name_key(rooted := ROOT + "_".join(route)) in self._opening.expected:
+            return rooted
         shared = sum(route[: size + 1] == self._route[: size + 1] for size in range(len(route) - 1))
         names = ["_".join(route[size:]) for size in range(shared + 1)]
         wanted = (one for one in names if name_key(one) in self._opening.expected - taken)

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from forebay.definition.contract import name_key
+from forebay.definition.layout import ROOT
 from forebay.definition.schemas.cultures import read_cultures
 from forebay.definition.schemas.vocabulary import Schema, mapping, physical_type
 
@@ -79,17 +79,11 @@ def _parse(document: Any) -> _Copy:
 
 
 def _root_names(copy: _Copy) -> dict[str, str]:
-    """A value above the rows is `parent_…` where the rows have a key of its name."""
-    names = {
-        sink: str(copy.pairs[sink])
+    return {
+        sink: f"{ROOT}{copy.pairs[sink]}"
         for sink, entry in copy.entries.items()
         if str(entry["source"].get("path")).startswith("$")
     }
-    taken = {name_key(str(source)) for sink, source in copy.pairs.items() if sink not in names}
-    for sink in names:
-        while name_key(names[sink]) in taken:
-            names[sink] = f"parent_{names[sink]}"
-    return names
 
 
 def _number_marks(copy: _Copy, given: frozenset[str]) -> dict[str, Any]:
