@@ -191,3 +191,36 @@ def test_verify_finds_a_missing_data_file_and_rebuild_repairs_it(site):
     succeeded(site.project.verify(), 1)
     succeeded(site.project.rebuild("t"))
     assert rows_of(site) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "restored"), [("rebuild", True), ("late day", False), ("release", True)]
+)
+def test_damaged_bytes_never_reach_the_table(site, command, restored):
+    site.define(
+        source="inbox/{date}.csv",
+        columns={"id": "integer", "n": "integer"},
+        mode="history",
+        key="id",
+    )
+    site.deliver("2026-01-01.csv", "id,n\n1,1\n")
+    site.deliver("2026-01-03.csv", "id,n\n1,3\n")
+    site.deliver("2026-01-04.csv", "id,n\n1,3\n2,x\n")
+    site.run()
+    name = "2026-01-04.csv" if command == "release" else "2026-01-03.csv"
+    (copy,) = site.lake.glob(f"[rq]*/**/{name}")
+    delivered = copy.read_text()
+    copy.unlink()
+    copy.write_text(delivered.replace("1,3", "1,9"))
+    if command == "late day":
+        site.deliver("2026-01-02.csv", "id,n\n1,2\n")
+    words = {"rebuild": ["rebuild", "t"], "late day": ["run"], "release": ["release", "t", name]}
+    done = site.cli(*words[command])
+    assert done.returncode == 4 and "no longer has the delivered bytes" in done.stdout + done.stderr
+    assert site.rows("n") == [(1,), (3,)]
+    if restored:
+        copy.write_text(delivered)
+    else:
+        site.project.retract("t", name)
+    assert site.cli(*words[command]).returncode in (0, 1)
+    assert site.rows("n") == [(1,), (3 if restored else 2,)]

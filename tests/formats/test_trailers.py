@@ -2,6 +2,8 @@
 
 import pytest
 
+import forebay
+
 TRAILER = {"pattern": r"T;(?P<sum>.+)", "sum_of": "amount"}
 FORMAT = {"trailer": TRAILER, "separator": ";"}
 
@@ -68,6 +70,13 @@ def test_sum_of_may_name_a_column_of_the_contract(load, header, sum_of, feed):
         text = file_of([5, 7], total, header)
         found = load(f"{total}.csv", text, columns=columns, format=format, **feed)
         assert found["status"] == status
+
+
+def test_a_comparison_finds_the_summed_column_by_its_alias(site):
+    columns = {"id": "integer", "amount": {"type": "integer", "aliases": ["betrag"]}}
+    path = site.deliver("a.csv", file_of([5, 7], 12, "id;Betrag\n"))
+    site.define(source="inbox/*", format=FORMAT, columns=columns).run()
+    assert forebay.compare(path, "t", project=site.project).equal == 2
 
 
 def test_a_loaded_file_whose_numbers_add_up_stays_readable(site, load):

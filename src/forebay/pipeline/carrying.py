@@ -26,10 +26,10 @@ from forebay.kernel.sightings import with_digests
 from forebay.lake.commit import TABLE_FACT
 from forebay.lake.state import State
 from forebay.pipeline.days import Day, extends, table_shape
+from forebay.pipeline.intact import is_intact
 from forebay.pipeline.job import Job
 from forebay.pipeline.pieces import Cutter, Opened, Piece
 from forebay.pipeline.reader import Reader
-from forebay.sources.files.origin import digest_file
 from forebay.stores.store import Blob
 
 _MOST_CHANGED = 0.15
@@ -89,7 +89,7 @@ def _is_intact(job: Job, state: State, delivery: Delivery) -> bool:
     """Damage that leaves the time as it was spoils lines, and the table then does not have them."""
     raw = job.zones.local_copy(delivery, job.scratch)
     sealed = state.fact(_SEAL) == _stamp(delivery.id, raw)
-    return sealed or digest_file(raw).sha256 == delivery.sha256
+    return sealed or is_intact(job, delivery)
 
 
 def _may_carry(job: Job, state: State, day: Day, after: Delivery) -> bool:

@@ -22,6 +22,7 @@ from forebay.lake.state import to_micros
 from forebay.pipeline.contracts import NO_CONTRACT
 from forebay.pipeline.days import by_name, table_shape
 from forebay.pipeline.findings import Finding
+from forebay.pipeline.intact import refuse_damaged
 from forebay.pipeline.job import Job
 from forebay.pipeline.pieces import Cutter, Opened, Piece
 from forebay.pipeline.rows import table_files
@@ -203,6 +204,7 @@ class Reader:
 
     def _open(self, deliveries: Sequence[Delivery], as_loaded: bool) -> list[Opened]:
         job, opened = self.job, []
+        refuse_damaged(job, [one for one in deliveries if one.id not in self._landed])
         for number, one in enumerate(deliveries):
             job.report("opening", number, len(deliveries))
             try:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from forebay.definition.contract import name_key
+from forebay.definition.contract import Column, name_key
 from forebay.definition.format import Format
 from forebay.definition.types import widest
 from forebay.delivery import Refusal
@@ -22,6 +22,7 @@ from forebay.formats.document import Document, Rows, Split
 from forebay.formats.excerpts import Outline
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
+from forebay.formats.trailer import check_trailer
 from forebay.kernel.compare_columns import Field, common_type, is_number
 from forebay.kernel.compare_reading import BROKEN, BROKEN_TEXT, LINE, ORIGIN
 from forebay.reconcile.side import OpenSide
@@ -106,12 +107,16 @@ def open_files(
     label: str,
     files: Sequence[tuple[str, Path]],
     format: Format,
-    expected: Collection[str],
+    contract: Mapping[str, Column],
     engine: Engine,
     scratch: Path,
 ) -> OpenSide:
     opening = partial(
-        open_document, expected=expected, split_size=engine.split_size, scratch=scratch
+        open_document,
+        expected=[one for name, column in contract.items() for one in (name, *column.aliases)],
+        split_size=engine.split_size,
+        scratch=scratch,
+        check_trailer=partial(check_trailer, contract=contract),
     )
     documents = []
     for name, path in files:

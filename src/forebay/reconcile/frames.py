@@ -73,7 +73,7 @@ def _open(data: Any, label: str, format: Format, engine: Engine, scratch: Path) 
     if isinstance(frame, pl.LazyFrame):
         path = scratch / f"{uuid.uuid4().hex}.parquet"
         frame.sink_parquet(path)
-        return open_files(label, [(path.name, path)], format, (), engine, scratch)
+        return open_files(label, [(path.name, path)], format, {}, engine, scratch)
     for column in frame:
         if not format.truncate and has_finer_digits(column):
             raise UsageError(f"Cannot compare {label}: in '{column.name}', {TOO_FINE}.")

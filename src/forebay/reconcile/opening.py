@@ -186,9 +186,8 @@ class Opener:
             feed = self.setting.feed(against)
         format = feed.format.under(stated) if feed else stated
         columns = (feed and feed.columns) or {}
-        expected = [one for name, column in columns.items() for one in (name, *column.aliases)]
         files = [(file.name, path) for file, path in zip(found, paths, strict=True)]
-        opened = open_files(scrub(text), files, format, expected, self.engine, self.scratch)
+        opened = open_files(scrub(text), files, format, columns, self.engine, self.scratch)
         if opened.headed or not columns:
             return opened
         named = [replace(one, name=name) for one, name in zip(opened.fields, columns, strict=False)]
@@ -207,7 +206,7 @@ class Opener:
         path = self.scratch / f"{uuid.uuid4().hex}.parquet"
         stated = extract_to_parquet(source, self.setting.params, self.setting.folder, path)
         label = scrub(f"{side.table or 'a query'} in {url.partition('?')[0]}")
-        opened = open_files(label, [(path.name, path)], format, (), self.engine, self.scratch)
+        opened = open_files(label, [(path.name, path)], format, {}, self.engine, self.scratch)
         fields = [_as_stated(one, stated.get(one.name, "string")) for one in opened.fields]
         return replace(opened, fields=fields)
 
