@@ -3,11 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
-Status: TypeAlias = Literal[
-    "loaded", "quarantined", "superseded", "duplicate", "retracted", "purged"
-]
+type Status = Literal["loaded", "quarantined", "superseded", "duplicate", "retracted", "purged"]
 
 
 class Reason(NamedTuple):
@@ -28,7 +26,7 @@ class Refusal(Exception):
         return self.reason.message
 
 
-Shape: TypeAlias = tuple[tuple[str, str], ...]
+type Shape = tuple[tuple[str, str], ...]
 """Column names, each with its type name."""
 
 

@@ -1,9 +1,8 @@
 """How long work tells its caller where it is."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
-Progress: TypeAlias = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called with a step's label, the units done and the units in all, from any thread."""
 
 

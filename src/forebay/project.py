@@ -8,7 +8,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from forebay.definition.feed import Definition
 from forebay.definition.loader import load_definition, project_file
@@ -31,7 +31,7 @@ from forebay.stores.store import Store
 if TYPE_CHECKING:
     import polars as pl
 
-When: TypeAlias = str | dt.date | dt.datetime
+type When = str | dt.date | dt.datetime
 """A date or an instant, or its ISO spelling. Without a zone it is UTC."""
 
 _log = logging.getLogger("forebay")
@@ -55,7 +55,7 @@ class Project:
         params: Mapping[str, str] | None = None,
         *,
         progress: Progress = silent,
-    ) -> "Project":
+    ) -> Project:
         """Reads a project file, or the `forebay.yaml` in a folder."""
         values = {name: str(value) for name, value in (params or {}).items()}
         return cls(load_definition(project_file(path), values, query_rows), progress)
@@ -129,7 +129,7 @@ class Project:
         with self._job(feed, writes=False) as job:
             review(job, Ledger(self._store, feed).state)
 
-    def rejects(self, feed: str, *deliveries: str, most: int | None = None) -> "pl.DataFrame":
+    def rejects(self, feed: str, *deliveries: str, most: int | None = None) -> pl.DataFrame:
         """The bad rows of the named deliveries, or of all that are loaded or in quarantine.
 
         `most` limits the rows of each delivery.
@@ -142,7 +142,7 @@ class Project:
         ]
         return viewing.rejects(Zones(self._store, feed), chosen, most)
 
-    def show(self, feed: str, *, as_of: When | None = None, key: object = None) -> "pl.DataFrame":
+    def show(self, feed: str, *, as_of: When | None = None, key: object = None) -> pl.DataFrame:
         """Current rows, the rows as of an instant, or every version of one key.
 
         `key` is a value, or a sequence with one value for each of the feed's key columns.
@@ -155,7 +155,7 @@ class Project:
 
     def batches(
         self, feed: str, *, as_of: When | None = None, key: object = None
-    ) -> Iterator["pl.DataFrame"]:
+    ) -> Iterator[pl.DataFrame]:
         """The rows of `show` in no order, a few at a time. The first batch is empty."""
         from forebay.pipeline import viewing
 
@@ -347,5 +347,5 @@ def _instant(option: str, when: When | None) -> dt.datetime | None:
     try:
         found = dt.datetime.fromisoformat(when if isinstance(when, str) else when.isoformat())
         return found.astimezone(dt.UTC) if found.tzinfo else found.replace(tzinfo=dt.UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UsageError(f"{option}: expected a date such as 2026-01-31, found '{when}'.") from None

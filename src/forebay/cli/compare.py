@@ -176,7 +176,7 @@ def compare(
 
 
 def _report(
-    result: "Comparison", seconds: float, out: Path | None, junit: Path | None, as_json: bool
+    result: Comparison, seconds: float, out: Path | None, junit: Path | None, as_json: bool
 ) -> None:
     if out:
         from forebay.report.comparison import write_comparison
@@ -215,7 +215,7 @@ def _run_suite(
     return suite.exit_code
 
 
-def _suite_lines(suite: "SuiteResult") -> list[Line]:
+def _suite_lines(suite: SuiteResult) -> list[Line]:
     rows: list[list[str | Span]] = [
         [
             Span(case.outcome, _TONES[case.outcome]),

@@ -193,7 +193,7 @@ def purge(
 
 
 def finish(
-    result: "Result",
+    result: Result,
     as_json: bool,
     options: Sequence[str],
     everything: bool = False,

@@ -102,7 +102,7 @@ def _stop() -> NoReturn:
     os._exit(INTERRUPTED)  # other feeds' threads may be waiting for hours, and a kill loses nothing
 
 
-def _stop_if_interrupted(failure: "sys.UnraisableHookArgs") -> None:
+def _stop_if_interrupted(failure: sys.UnraisableHookArgs) -> None:
     """Python would drop a Ctrl-C that comes during a finaliser."""
     if failure.exc_type is KeyboardInterrupt:
         _stop()
@@ -116,7 +116,7 @@ def execute(words: Sequence[str]) -> int:
         code = command.main(_arranged(words or ["--help"]), "forebay", standalone_mode=False)
     except typer.Abort:
         code = INTERRUPTED
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         raise
     except BaseException as error:  # a panic in a library's Rust code is no Exception
         logging.getLogger("forebay").debug("The command failed", exc_info=True)

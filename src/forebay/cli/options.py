@@ -60,7 +60,7 @@ Engine = Annotated[
 @contextmanager
 def open_project(
     path: Path, params: list[str] | None, *, to_run: bool = False
-) -> Iterator["Project"]:
+) -> Iterator[Project]:
     """Progress shows while the block lasts, so print results after it."""
     from forebay.project import Project
 

@@ -61,7 +61,7 @@ class _Bars:
                 self._display.stop()
 
 
-def _start() -> "rich.progress.Progress":
+def _start() -> rich.progress.Progress:
     from rich import progress
     from rich.console import Console
 

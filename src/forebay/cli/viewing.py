@@ -104,14 +104,14 @@ def _key_parts(key: list[str], columns: int) -> list[str]:
         raise UsageError("--key: a value with a line break needs a --key of its own.") from None
 
 
-def _head(batches: Iterator["pl.DataFrame"], limit: int) -> Iterator["pl.DataFrame"]:
+def _head(batches: Iterator[pl.DataFrame], limit: int) -> Iterator[pl.DataFrame]:
     for batch in batches:
         yield batch.head(limit)
         if (limit := limit - batch.height) <= 0:
             return
 
 
-def _export(batches: Iterator["pl.DataFrame"], out: Path, feed: str, as_json: bool) -> None:
+def _export(batches: Iterator[pl.DataFrame], out: Path, feed: str, as_json: bool) -> None:
     from forebay.report.exporting import export
     from forebay.report.wording import count
 
@@ -123,7 +123,7 @@ def _export(batches: Iterator["pl.DataFrame"], out: Path, feed: str, as_json: bo
 
 
 def _print(
-    batches: Iterator["pl.DataFrame"],
+    batches: Iterator[pl.DataFrame],
     limit: int | None,
     noun: str,
     whole: str | None = None,

@@ -38,7 +38,7 @@ class Address:
     password: str | None = field(default=None, repr=False)
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> Address:
         """Raises ValueError, whose message repeats nothing that could be a password."""
         url = _URL.fullmatch(text)
         if url is None:
@@ -63,7 +63,7 @@ class Address:
         return cls(_KINDS[scheme], found["path"] or "", scheme, found["host"])
 
     @classmethod
-    def _on_server(cls, rest: str) -> "Address":
+    def _on_server(cls, rest: str) -> Address:
         # A path may hold `@` and a password `/`; the second is likely only if the first fails.
         found = re.fullmatch(_SERVER % "[^/]*", rest) or re.fullmatch(_SERVER % ".*?", rest)
         if found is None or int(found["port"] or 0) > 65535:

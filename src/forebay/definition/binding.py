@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from types import NoneType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -14,8 +14,6 @@ from forebay.definition.model import nearest
 from forebay.definition.nodes import Node
 from forebay.definition.references import References
 from forebay.errors import DefinitionError, UsageError
-
-M = TypeVar("M", bound=BaseModel)
 
 _MOST_ERRORS = 10
 _BOOLEANS = {"true": True, "false": False}
@@ -42,9 +40,9 @@ class _Slot:
     items: Any = Any
     values: Any = Any
 
-    def add(self, annotation: Any) -> "_Slot":
+    def add(self, annotation: Any) -> _Slot:
         origin, arguments = get_origin(annotation), get_args(annotation)
-        if origin in (Union, UnionType, Annotated):
+        if origin in (Union, Annotated):
             for member in arguments[:1] if origin is Annotated else arguments:
                 self.add(member)
         elif origin is Literal:
@@ -70,7 +68,9 @@ def _fields(model: type[BaseModel]) -> dict[str, _Slot]:
     return {name: _Slot().add(one.annotation) for name, one in model.model_fields.items()}
 
 
-def bind(model: type[M], node: Node, references: References, path: Sequence[str] = ()) -> M:
+def bind[M: BaseModel](
+    model: type[M], node: Node, references: References, path: Sequence[str] = ()
+) -> M:
     """`path` is where the node lies in its file."""
     try:
         return model.model_validate(_data(node, _slot(model), references))
@@ -86,7 +86,7 @@ def bind(model: type[M], node: Node, references: References, path: Sequence[str]
     raise DefinitionError("\n".join(list(lines.values())[:_MOST_ERRORS]))
 
 
-def bind_options(model: type[M], keys: Mapping[str, Any], what: str) -> M:
+def bind_options[M: BaseModel](model: type[M], keys: Mapping[str, Any], what: str) -> M:
     """A model from keys that come from no file: arguments, or another tool's document."""
     try:
         return model.model_validate(dict(keys))

@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -16,7 +16,7 @@ from forebay.definition.model import Model
 from forebay.definition.nodes import Node, parse, read_text
 from forebay.errors import DefinitionError
 
-Query: TypeAlias = Callable[[str, str, Mapping[str, object], Path], list[dict[str, object]]]
+type Query = Callable[[str, str, Mapping[str, object], Path], list[dict[str, object]]]
 """Takes a database URL, SQL, bound values and the project's folder, and gives rows."""
 
 _NAME_LISTS = ("key", "ignore", "order_by", "partition_by")

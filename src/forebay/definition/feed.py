@@ -193,7 +193,7 @@ class Definition:
     secret_params: frozenset[str] = frozenset()
     """Those that come from a secret, or stand for a credential. They are in no name."""
 
-    def keeping_secret(self, params: Collection[str]) -> "Definition":
+    def keeping_secret(self, params: Collection[str]) -> Definition:
         named = {
             feed: {name: value for name, value in used.items() if name not in params}
             for feed, used in self.source_params.items()

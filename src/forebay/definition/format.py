@@ -131,7 +131,7 @@ class Format(Model):
     def _check_encoding(cls, encoding: str) -> str:
         try:
             "a".encode(encoding)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError(
                 f"'{encoding}' is not an encoding; try utf-8, utf-16, windows-1252 or latin-1"
             ) from None
@@ -161,7 +161,7 @@ class Format(Model):
     def _check_timezone(cls, zone: str) -> str:
         try:
             ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f"'{zone}' is not a time zone such as UTC or Europe/London") from None
         return zone
 
@@ -186,7 +186,7 @@ class Format(Model):
         """Whether a row of the file names the columns."""
         return self.header and not self.fields and self.record_type is None
 
-    def under(self, other: "Format") -> "Format":
+    def under(self, other: Format) -> Format:
         """These settings, with those that `other` states in their place."""
         stated = {name: getattr(other, name) for name in other.model_fields_set}
         if stated.keys() & {"widths", "fields"}:

@@ -25,7 +25,7 @@ _QUOTE_HINT = "Put quotes around a value that starts with { * % or @, or has { o
 
 @dataclass(slots=True)
 class Node:
-    value: "str | list[Node] | dict[str, Node]"
+    value: str | list[Node] | dict[str, Node]
     file: str
     line: int
     """For a mapping's value, the line of its key."""
@@ -40,13 +40,13 @@ class Node:
     def null(self) -> bool:
         return self.plain and self.value in ("", "~", "null", "Null", "NULL")
 
-    def holding(self, value: "str | list[Node] | dict[str, Node]") -> "Node":
+    def holding(self, value: str | list[Node] | dict[str, Node]) -> Node:
         return Node(value, self.file, self.line, self.plain and isinstance(value, str))
 
     def error(self, message: str) -> DefinitionError:
         return DefinitionError(scrub(f"{self.file}, line {self.line}: {message}"))
 
-    def mapping(self, what: str) -> "dict[str, Node]":
+    def mapping(self, what: str) -> dict[str, Node]:
         if not isinstance(self.value, dict) and not self.null:
             raise self.error(f"{what} must be a mapping of keys to values")
         return self.value if isinstance(self.value, dict) else {}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _ADDRESS = re.compile(r"(https://[^/\s]+)/+secrets/([0-9A-Za-z-]+)(?:/([0-9A-Za-z]+))?/?")
 
 
-def open_vault(url: str) -> "SecretClient":
+def open_vault(url: str) -> SecretClient:
     """Signs in as Azure's tools do: the environment, a managed identity, or `az login`."""
     with needs_extra("azure"):
         from azure.identity import DefaultAzureCredential

@@ -32,7 +32,7 @@ class Numbers:
     fit_integer: bool
     fit_float: bool
 
-    def __or__(self, other: "Numbers") -> "Numbers":
+    def __or__(self, other: Numbers) -> Numbers:
         return Numbers(
             max(self.whole, other.whole),
             self.scales | other.scales,

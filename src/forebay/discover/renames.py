@@ -67,7 +67,7 @@ def _similar(one: str, other: str) -> bool:
     words = [re.findall(r"[^\W\d_]+|\d+", name.casefold()) for name in (one, other)]
     if len(words[0]) != len(words[1]) or not words[0]:
         return False
-    return all(map(_same_word, *words))
+    return all(map(_same_word, *words, strict=True))
 
 
 def _same_word(one: str, other: str) -> bool:

@@ -39,7 +39,7 @@ class Sample:
     """Why it will be quarantined."""
     sources: tuple[str | int, ...] = ()
     """If its header has blank or repeated names: how a layout's `map` finds each column."""
-    tables: dict[str, "Sample"] = field(default_factory=dict)
+    tables: dict[str, Sample] = field(default_factory=dict)
     """If it holds several tables, each by its name. The sample itself is the first."""
 
     @cached_property

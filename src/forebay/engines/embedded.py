@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import polars as pl
 
-from forebay.engines.engine import Output, Stage, Value
+from forebay.engines.engine import Output, Stage
 from forebay.engines.memory import cores
 from forebay.engines.routing import reunite
 from forebay.progress import Progress, silent
@@ -76,7 +76,7 @@ class _Spilled(NamedTuple):
 
 
 @dataclass
-class _Stage(Generic[Value]):
+class _Stage[Value]:
     room: _Room
     values: list[Value] = field(default_factory=list)
     shares: dict[int, dict[int, pl.DataFrame | _Spilled]] = field(default_factory=dict)
@@ -121,7 +121,7 @@ class EmbeddedEngine:
     def share(self, path: Path) -> Blob:
         return Blob(LocalStore(path.parent), path.name)
 
-    def run(
+    def run[Value](
         self,
         label: str,
         tasks: Sequence[Callable[..., Output[Value]]],
@@ -152,7 +152,9 @@ class EmbeddedEngine:
     def close(self) -> None:
         self.shelf = _Shelf(_Room(0))
 
-    def _hold(self, stage: _Stage[Value], task: int, routed: dict[int, pl.DataFrame]) -> None:
+    def _hold[Value](
+        self, stage: _Stage[Value], task: int, routed: dict[int, pl.DataFrame]
+    ) -> None:
         size = sum(map(_footprint, routed.values()))
         if self._room.claim(size):
             stage.claims.append(size)

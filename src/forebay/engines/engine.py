@@ -3,29 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import polars as pl
 
 from forebay.stores.store import Blob
 
-Value = TypeVar("Value")
-Value_co = TypeVar("Value_co", covariant=True)
-
 
 @dataclass(frozen=True)
-class Output(Generic[Value]):
+class Output[Value]:
     """A task's small result for the driver, and its rows for the tasks of later stages."""
 
     value: Value
     routed: dict[int, pl.DataFrame] = field(default_factory=dict)
 
 
-class Stage(Protocol[Value_co]):
+class Stage[Value](Protocol):
     """Finished tasks. Their routed frames can be read by any number of later stages."""
 
     @property
-    def values(self) -> Sequence[Value_co]:
+    def values(self) -> Sequence[Value]:
         """The results, in task order."""
 
     def drain(self) -> Iterator[pl.DataFrame]:
@@ -59,7 +56,7 @@ class Engine(Protocol):
     def share(self, path: Path) -> Blob:
         """Makes a local file readable by tasks, until the engine closes."""
 
-    def run(
+    def run[Value](
         self,
         label: str,
         tasks: Sequence[Callable[..., Output[Value]]],

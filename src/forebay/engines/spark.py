@@ -11,14 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from pathlib import Path
-from typing import Generic, cast
+from typing import cast
 
 import polars as pl
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from forebay.engines.embedded import EmbeddedEngine
-from forebay.engines.engine import Output, Stage, Value
+from forebay.engines.engine import Output, Stage
 from forebay.engines.memory import cores
 from forebay.engines.spark_parcels import COLUMNS, REPORT, Parcel, unpack
 from forebay.engines.spark_session import explained, master_of, runs_here
@@ -66,7 +66,7 @@ class _NoShelf:
 
 
 @dataclass
-class _Stage(Generic[Value]):
+class _Stage[Value]:
     values: list[Value] = field(default_factory=list)
     rows: DataFrame | None = None
     """Its parcels, kept on the executors. None if it routed nothing."""
@@ -131,7 +131,7 @@ class SparkEngine:
     def share(self, path: Path) -> Blob:
         return self.staging.share(path)
 
-    def run(
+    def run[Value](
         self,
         label: str,
         tasks: Sequence[Callable[..., Output[Value]]],
@@ -163,7 +163,7 @@ class SparkEngine:
         self._progress(label, len(tasks), len(tasks))
         return stage
 
-    def over_partitions(
+    def over_partitions[Value](
         self, label: str, rows: DataFrame, function: Callable[[Batches], Value]
     ) -> list[Value]:
         """The function's value for each partition of a user's rows, in order."""
@@ -212,7 +212,7 @@ class SparkEngine:
         return 1 + int(last.collect()[0][0])
 
 
-def _materialise(
+def _materialise[Value](
     stage: _Stage[Value], rows: DataFrame, earlier: Sequence[_Stage[object]]
 ) -> list[Report]:
     """Runs the tasks. Their frames stay on the executors, and only their reports come back."""

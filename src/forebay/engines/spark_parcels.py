@@ -68,7 +68,7 @@ def to_batches(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
 
 def from_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Parcel]:
     for batch in batches:
-        yield from map(Parcel, *(column.to_pylist() for column in batch.columns))
+        yield from map(Parcel, *(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _batch(parcels: list[Parcel]) -> pa.RecordBatch:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import groupby
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -30,8 +30,7 @@ from forebay.engines.spark_parcels import (
 )
 from forebay.errors import ForebayError, SystemFault, UsageError
 
-Batches: TypeAlias = Iterator[pa.RecordBatch]
-Result = TypeVar("Result")
+type Batches = Iterator[pa.RecordBatch]
 
 _PAUSES_BETWEEN_TRIES = (0.2, 1.0)
 _VERSIONS = {name: version(name) for name in ("forebay", "polars")}
@@ -98,7 +97,7 @@ def _failure(error: Exception) -> Failure:
     return Failure(sent, traceback.format_exc())
 
 
-def _attempted(task: Callable[..., Result], *arguments: object) -> Result | Failure:
+def _attempted[Result](task: Callable[..., Result], *arguments: object) -> Result | Failure:
     """Tries again after a fault that may pass. Spark does the same when a process dies."""
     pauses = iter(_PAUSES_BETWEEN_TRIES)
     while True:

@@ -79,7 +79,7 @@ def _cut_regular(
             schema={str(position): pl.String for position in range(width)},
             null_values=[""] if survey.doubled else None,
         )
-    except (pl.exceptions.PolarsError, OSError):  # the latter if it takes "x^" for zlib's mark
+    except pl.exceptions.PolarsError, OSError:  # the latter if it takes "x^" for zlib's mark
         return None
     return rows.insert_column(0, starts), _MISCOUNTED.to_frame()
 

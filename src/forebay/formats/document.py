@@ -17,7 +17,7 @@ BROKEN = pl.Schema({"part": pl.UInt32, "line": pl.Int64, "value": pl.String, "re
 class SpanReader(Protocol):
     """Equal readers can read their spans together, whichever files those are in."""
 
-    def read(self, parts: Sequence[tuple[Any, "Bytes"]]) -> "Rows": ...
+    def read(self, parts: Sequence[tuple[Any, Bytes]]) -> Rows: ...
 
 
 @dataclass(frozen=True)

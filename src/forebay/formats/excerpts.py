@@ -56,7 +56,7 @@ class Outline:
     """The line, counted from 0, on which each row starts. None: each line is a row."""
 
     @classmethod
-    def of(cls, split: Split, content: Bytes, starts: pl.Series | None) -> "Outline | None":
+    def of(cls, split: Split, content: Bytes, starts: pl.Series | None) -> Outline | None:
         """None for a file on another machine, or one in which a bare CR ends a line."""
         if not (path := content.local_path()):
             return None

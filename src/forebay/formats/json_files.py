@@ -40,7 +40,7 @@ _WORTH_ARROW = 100
 _FEW_RECORDS = 1000
 _RECORDS_FOR_KEYS, _BYTES_FOR_KEYS = 200, 2**14
 _BYTES_OF_A_CELL = 16
-_THREADS = min(os.cpu_count() or 1, 4)
+_THREADS = min(os.process_cpu_count() or 1, 4)
 
 
 def open_file(opening: Opening) -> Document:
@@ -89,7 +89,7 @@ def _has_lines(text: Text, opening: Opening) -> bool:
         return True
     try:
         json.loads(first)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return bool(rest.strip())
 

@@ -40,7 +40,7 @@ def flatten_quickly(
         found = list(_leaves(table.column_names, table.columns, ()))
         for route, values in found:
             columns[column_key(route)] = _cells(route, values, records, mark)
-    except (_Irregular, BadRecord, pa.ArrowException, UnicodeError):
+    except _Irregular, BadRecord, pa.ArrowException, UnicodeError:
         return None
     return columns if len(columns) == len(found) else None
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -18,7 +18,7 @@ ABOVE = "^"
 KEYS_AS_DATA = "If the objects' keys are data, such as ids, deliver them as values instead."
 NOT_AN_OBJECT = "Expected a JSON object."
 
-Route: TypeAlias = tuple[str, ...]
+type Route = tuple[str, ...]
 
 _spell_text = json.JSONEncoder(ensure_ascii=False).encode
 _MORE_THAN_A_FLOAT = r"^-?[0.]*[1-9](?:\.?[0-9]){16,}\.?[1-9]"
@@ -99,7 +99,7 @@ def decode(text: str) -> Any:
     except json.JSONDecodeError as error:
         reason = f"This is not JSON at character {error.pos + 1}: {error.msg.removesuffix(' at')}."
         raise BadRecord(reason) from None
-    except (UnicodeError, RecursionError):
+    except UnicodeError, RecursionError:
         raise BadRecord("A text holds half of a character, or the JSON is too deep.") from None
     return value
 

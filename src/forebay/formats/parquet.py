@@ -61,7 +61,9 @@ class ParquetReader:
         with open_parquet(content, span.file_size, "ns") as file:
             nanos = _to_polars(read_rows(file, span.run, list(self.int96)))
         places = (str(table.schema.get_field_index(name)) for name in self.int96)
-        return frame.with_columns(map(_with_nanos, map(frame.get_column, places), nanos))
+        return frame.with_columns(
+            map(_with_nanos, map(frame.get_column, places), nanos, strict=True)
+        )
 
     def _storable(self, found: pl.DataFrame) -> pl.DataFrame:
         for place, column in enumerate(found, 1):
@@ -130,7 +132,7 @@ def _for_polars(kind: pa.DataType) -> pa.DataType:
 def _type_of(field: pa.Field) -> str:
     try:
         return type_name(_to_polars(pa.Table.from_batches([], pa.schema([field]))).dtypes[0])
-    except (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException:
         raise Refusal(
             "column_type",
             f"The column '{field.name}' has the type {field.type}, which Forebay cannot read. "

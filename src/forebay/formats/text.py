@@ -35,7 +35,7 @@ class Span:
     line: int
     rows: int
     """How many physical lines it has."""
-    blocks: tuple["Span", ...] = ()
+    blocks: tuple[Span, ...] = ()
     """The shorter spans that a long one is made of."""
 
     @property

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import TypeAlias
 
 import polars as pl
 
@@ -11,7 +10,7 @@ from forebay.kernel.compare_cells import comparable, differs
 from forebay.kernel.compare_columns import Pair, Read, Rules
 from forebay.kernel.compare_reading import BROKEN, BROKEN_TEXT, LINE, ORIGIN, as_text, problem
 
-Flags: TypeAlias = Sequence[tuple[Pair, pl.Series]]
+type Flags = Sequence[tuple[Pair, pl.Series]]
 
 
 def whole_rows(rows: pl.DataFrame, reads: Sequence[Read], spelled: Collection[str]) -> pl.DataFrame:

@@ -18,7 +18,7 @@ class Familiar:
     marks: pl.Series
 
     @classmethod
-    def of(cls, digests: Iterable[pl.Series], rows: int) -> "Familiar":
+    def of(cls, digests: Iterable[pl.Series], rows: int) -> Familiar:
         marks = pl.zeros(min(1 + rows * _SLOTS_TO_A_ROW, _MOST_SLOTS), pl.UInt16, eager=True)
         for some in digests:
             marks = marks.scatter(*_slots_and_marks(some, len(marks)))

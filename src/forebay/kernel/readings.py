@@ -1,7 +1,7 @@
 """What came of reading some cells, and how a cheap reading is completed by a careful one."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,7 +15,7 @@ class Reading(NamedTuple):
     """Null for a good cell, else the reason, which never holds the value. None: all is well."""
 
 
-Reader: TypeAlias = Callable[[pl.Series], Reading]
+type Reader = Callable[[pl.Series], Reading]
 
 
 def only(values: pl.Series, wanted: pl.Series) -> pl.Series:

@@ -109,7 +109,7 @@ def untouched_version(table: Table, fact: dict[str, Any]) -> int | None:
     version: int = fact["base_version"] + 1
     try:
         is_ours = entry_of(actions_of(table, version)) == fact["entry"]
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
     return version if is_ours and not table.store.stat(table.log_key(version + 1)) else None
 

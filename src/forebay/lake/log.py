@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import unquote
 
 from forebay.lake.table import MARKER, Snapshot, Table
 
-Action: TypeAlias = dict[str, Any]
+type Action = dict[str, Any]
 _VERSIONED = re.compile(r"/_delta_log/(\d{20})\.([^/]+)$")
 
 

@@ -51,7 +51,7 @@ class TableColumns:
     """Each column's name in the files, which column mapping makes another."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "TableColumns":
+    def of(cls, snapshot: Snapshot) -> TableColumns:
         described = snapshot.delta.schema()
         stored_as = {}
         for field in json.loads(described.to_json())["fields"]:

@@ -64,7 +64,7 @@ def files_digest(paths: Iterable[str]) -> str:
 class Snapshot:
     """One version of the table."""
 
-    def __init__(self, delta: "DeltaTable") -> None:
+    def __init__(self, delta: DeltaTable) -> None:
         self.delta = delta
         self.version = delta.version()
         self.marker = delta.transaction_version(MARKER) or 0
@@ -75,7 +75,7 @@ class Snapshot:
         return files_digest(address.rpartition("/")[2] for address in self.delta.file_uris())
 
     @cached_property
-    def _actions(self) -> "pl.DataFrame":
+    def _actions(self) -> pl.DataFrame:
         import polars as pl
 
         return pl.DataFrame(self.delta.get_add_actions(flatten=False))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import TypeAlias
 
 from forebay.definition.contract import name_key
 from forebay.definition.feed import Feed, allowance
@@ -16,7 +15,7 @@ from forebay.lake.state import State
 from forebay.pipeline.days import Columns, day_in
 from forebay.pipeline.findings import Evidence, Finding, Tally
 
-Failures: TypeAlias = dict[str, tuple[Reason, ...]]
+type Failures = dict[str, tuple[Reason, ...]]
 
 
 @dataclass

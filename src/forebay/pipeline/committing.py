@@ -4,7 +4,6 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from forebay.errors import ForebayError, SystemFault, UsageError
 from forebay.lake.commit import TABLE_FACT, CannotFinish, TableChange, finish, set_aside
@@ -12,11 +11,10 @@ from forebay.lake.ledger import Entry, Ledger, Overtaken
 from forebay.lake.table import Snapshot
 from forebay.pipeline.job import Job
 
-Outcome = TypeVar("Outcome")
 _MOST_ATTEMPTS = 50
 
 
-def until_unopposed(job: Job, attempt: Callable[[Ledger, int], Outcome]) -> Outcome:
+def until_unopposed[Outcome](job: Job, attempt: Callable[[Ledger, int], Outcome]) -> Outcome:
     """Runs an attempt on the newest ledger, and again whenever another run gets there first."""
     for number in range(_MOST_ATTEMPTS):
         ledger = Ledger(job.store, job.name)
@@ -24,7 +22,7 @@ def until_unopposed(job: Job, attempt: Callable[[Ledger, int], Outcome]) -> Outc
             return attempt(ledger, number)
         except Overtaken:
             pass
-        except (Interrupted, UsageError):
+        except Interrupted, UsageError:
             raise
         except Exception:
             # The winner of a race may have moved a file that this attempt was reading.

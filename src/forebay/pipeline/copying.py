@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeAlias
 
 from forebay.sources.offer import Fetched, Offer
 
@@ -13,7 +12,7 @@ _TRANSFERS_AT_ONCE = 12
 _MANY = 100
 _QUICK_SECONDS, _WARM_UP_SECONDS = 0.0004, 0.03
 
-Report: TypeAlias = Callable[[int, int], None]
+type Report = Callable[[int, int], None]
 
 
 def copy_all(

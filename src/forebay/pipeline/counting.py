@@ -1,7 +1,6 @@
 """The tasks that count keys, bucket by bucket: repeats, conflicts, and those a snapshot lacks."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import polars as pl
 
@@ -14,7 +13,7 @@ from forebay.pipeline.pieces import Piece
 from forebay.pipeline.reader import Selection
 from forebay.pipeline.scanning import CONFLICTS, list_rejects
 
-Numbers: TypeAlias = list[tuple[int, ...]]
+type Numbers = list[tuple[int, ...]]
 
 
 def count_repeats(

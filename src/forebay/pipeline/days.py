@@ -22,7 +22,7 @@ class Day:
     """No part of it is missing or in quarantine."""
 
     @classmethod
-    def of(cls, date: datetime, deliveries: Sequence[Delivery], feed: Feed) -> "Day":
+    def of(cls, date: datetime, deliveries: Sequence[Delivery], feed: Feed) -> Day:
         loaded = sorted((one for one in deliveries if one.status == "loaded"), key=by_name)
         standing = {one.slot for one in deliveries if one.status in STANDING}
         # A refused correction leaves its part standing. A part that only a later date mended does
@@ -48,7 +48,7 @@ class Day:
         """Whether, as a full snapshot, it alone says what is current after it."""
         return self.deletes and not any(one.rows_rejected for one in self.loaded)
 
-    def same_rows(self, other: "Day", feed: Feed) -> bool:
+    def same_rows(self, other: Day, feed: Feed) -> bool:
         def effect(day: Day) -> object:
             rows = [(one.id, one.rows_loaded, one.rows_rejected) for one in day.loaded]
             return rows, feed.full_snapshots and day.deletes

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import TypeAlias
 
 import polars as pl
 
@@ -28,8 +27,8 @@ from forebay.pipeline.reader import Reader
 from forebay.pipeline.scanning import CONFLICTS
 from forebay.pipeline.versions import StoredVersions
 
-Ids: TypeAlias = tuple[str, ...]
-Pair: TypeAlias = tuple[Sequence[Delivery], Sequence[Delivery]]
+type Ids = tuple[str, ...]
+type Pair = tuple[Sequence[Delivery], Sequence[Delivery]]
 """The parts of an earlier date, and of a snapshot that may lack its keys."""
 
 

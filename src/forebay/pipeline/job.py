@@ -28,7 +28,7 @@ class Resources:
     memory: str | int | None = None
     progress: Progress = silent
 
-    def shared_among(self, jobs: int) -> "Resources":
+    def shared_among(self, jobs: int) -> Resources:
         return replace(self, memory=memory_budget(self.memory) // max(1, jobs))
 
 
@@ -45,7 +45,7 @@ class Job:
     """False for commands that must leave the lake as it is."""
     _exits: ExitStack = field(default_factory=ExitStack)
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> Job:
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -68,7 +68,7 @@ class Job:
         return self._exits.enter_context(scratch_folder(parent))
 
     @cached_property
-    def engine(self) -> "Engine":
+    def engine(self) -> Engine:
         from forebay.engines.choosing import open_engine
 
         asked = self.resources

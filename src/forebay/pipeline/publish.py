@@ -217,7 +217,7 @@ def _extend(target: Warehouse, before: Mapping[str, str], now: Mapping[str, str]
     return True
 
 
-def _delete_rows(target: Warehouse, identities: "pl.DataFrame") -> None:
+def _delete_rows(target: Warehouse, identities: pl.DataFrame) -> None:
     column = target.column(LINE)
     for (delivery,), rows in identities.partition_by(DELIVERY, as_dict=True).items():
         lines = rows[LINE].unique().sort()
@@ -229,7 +229,7 @@ def _delete_rows(target: Warehouse, identities: "pl.DataFrame") -> None:
             target.delete({DELIVERY: delivery}, f"{column} IN ({listed})")
 
 
-def _listing(feed: str, deliveries: list[Delivery]) -> "pl.DataFrame":
+def _listing(feed: str, deliveries: list[Delivery]) -> pl.DataFrame:
     import polars as pl
 
     from forebay.kernel.dtypes import polars_type

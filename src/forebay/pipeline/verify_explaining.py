@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from forebay.pipeline.pieces import Piece
 from forebay.pipeline.verify_reading import RawReport, Rereading
 from forebay.pipeline.verify_results import Mismatch
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 """`id`, `line`, `bad` for a raw row, and each cell as text."""
 
 _MESSAGES = {

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeAlias
 
 import polars as pl
 
@@ -102,7 +101,7 @@ class Sink:
         return left
 
 
-Task: TypeAlias = Callable[[range, pl.DataFrame | None], Output[Written]]
+type Task = Callable[[range, pl.DataFrame | None], Output[Written]]
 
 
 def write_all(
@@ -112,7 +111,7 @@ def write_all(
     team = _COLLECTORS_SHARING_PARTITIONS if sink.feed.partition_by else 1
     starts = (number // _TASKS_TO_A_COLLECTOR // team * team for number in range(len(tasks)))
     teams = (range(start, min(start + team, count)) for start in starts)
-    first = engine.run("writing", list(map(partial, tasks, teams)), edits)
+    first = engine.run("writing", list(map(partial, tasks, teams, strict=True)), edits)
     collectors = [sink.collect] * count
     results = [*first.values, *engine.run("finishing", collectors, [first]).values]
     first.discard()

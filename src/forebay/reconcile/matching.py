@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import polars as pl
 
@@ -29,7 +28,7 @@ from forebay.kernel.compare_rows import (
 )
 from forebay.reconcile.scanning import Scanned
 
-Counts: TypeAlias = Counter[tuple[Finding, int]]
+type Counts = Counter[tuple[Finding, int]]
 """Marks, by finding and side."""
 
 _LABEL = "Matching rows"

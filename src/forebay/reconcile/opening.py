@@ -51,7 +51,7 @@ class Setting:
         project: Any,
         params: Mapping[str, str],
         own_params: Collection[str],
-    ) -> "Setting":
+    ) -> Setting:
         """`project` may also be a `Project`."""
         known = getattr(project, "definition", project)
         return cls(Path(folder).absolute(), known, params, own_params)

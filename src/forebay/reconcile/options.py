@@ -1,7 +1,7 @@
 """What a comparison is asked to do."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -9,7 +9,6 @@ from forebay.definition.contract import Column
 from forebay.definition.model import Model, Texts, nearest
 from forebay.errors import UsageError
 
-M = TypeVar("M", bound=Model)
 EVERY_NUMBER = "*"
 
 
@@ -26,7 +25,7 @@ class Options(Model):
     ignore_case: bool = False
 
 
-def validated(model: type[M], values: Mapping[str, Any], what: str = "") -> M:
+def validated[M: Model](model: type[M], values: Mapping[str, Any], what: str = "") -> M:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -47,7 +47,7 @@ class Homes(NamedTuple):
     """0 if the rows are few."""
 
     @classmethod
-    def fitting(cls, sides: Sequence[Sequence[Scanned]], marked: int, engine: Engine) -> "Homes":
+    def fitting(cls, sides: Sequence[Sequence[Scanned]], marked: int, engine: Engine) -> Homes:
         pieces = [*sides[0], *sides[1]]
         widest = max((one.size // one.height for one in pieces if one.height), default=0)
         rows = max(1, 2 * engine.split_size // max(1, widest))

@@ -62,7 +62,7 @@ def open_spark(
         names = rows.columns
         rows = rows.toDF(*map(str, range(len(names))))
         rows = rows.selectExpr(*map(_comparable, rows.schema.fields))
-        schema = pa.schema(map(_arrow_field, rows.schema.fields, names))
+        schema = pa.schema(map(_arrow_field, rows.schema.fields, names, strict=True))
     no_rows = as_cells(pl.DataFrame(schema.empty_table()))
     save = partial(_save, spark.staging.new_marker(), engine.split_size, schema)
     pieces, start = [], 0
@@ -74,8 +74,8 @@ def open_spark(
 
 
 def _named_rows(
-    side: Side, word: str, session: "SparkSession", params: Mapping[str, str]
-) -> tuple[str, "DataFrame"]:
+    side: Side, word: str, session: SparkSession, params: Mapping[str, str]
+) -> tuple[str, DataFrame]:
     data = side.data
     by_name = isinstance(data, str) and not data.startswith(_URLS)
     table = data.removeprefix(_PREFIX) if by_name else None
@@ -94,7 +94,7 @@ def _named_rows(
     return "a query in Spark", session.sql(query, dict(params))
 
 
-def _comparable(column: "StructField") -> str:
+def _comparable(column: StructField) -> str:
     """Equal variants can differ in their bytes, and Arrow gets no intervals of months."""
     name, kind = f"`{column.name}`", column.dataType
     if re.search(r'(^|ype":)"variant"', kind.json()):
@@ -104,13 +104,13 @@ def _comparable(column: "StructField") -> str:
     return name
 
 
-def _arrow_field(column: "StructField", name: str) -> pa.Field:
+def _arrow_field(column: StructField, name: str) -> pa.Field:
     from pyspark.sql.pandas.types import to_arrow_type
 
     try:
         field = pa.field(column.name, to_arrow_type(column.dataType, timezone="UTC"))
         pl.DataFrame(pa.schema([field]).empty_table())
-    except (ValueError, TypeError, PolarsError, PanicException):
+    except ValueError, TypeError, PolarsError, PanicException:
         raise UsageError(
             f"The column '{name}' has the type {column.dataType.simpleString()}, which cannot be "
             "compared. Cast it, or leave it out of the query."

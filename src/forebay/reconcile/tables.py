@@ -147,7 +147,7 @@ def _instant(when: str | date | None, word: str) -> datetime | None:
     try:
         found = datetime.fromisoformat(when if isinstance(when, str) else when.isoformat())
         return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UsageError(
             f"--{word}-as-of: expected a date such as 2026-01-31, found '{when}'."
         ) from None

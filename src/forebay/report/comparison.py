@@ -64,7 +64,7 @@ def _write_report(result: Comparison, folder: Path) -> None:
     )
 
 
-def write_suite(suite: "SuiteResult", folder: str | os.PathLike[str]) -> None:
+def write_suite(suite: SuiteResult, folder: str | os.PathLike[str]) -> None:
     """One page for the suite, and a folder for each pair."""
     folder = make_folder(Path(folder))
     for case in suite.cases:

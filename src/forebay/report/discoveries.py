@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from forebay.discover.proposal import Proposal
 
 
-def proposal_lines(proposal: "Proposal", options: Sequence[str] = ()) -> list[Line]:
+def proposal_lines(proposal: Proposal, options: Sequence[str] = ()) -> list[Line]:
     feeds = wording.count(len(proposal.feeds), "feed")
     lines: list[Line] = [f"Wrote {proposal.project}, with {feeds}."]
     for feed in proposal.feeds:
@@ -23,7 +23,7 @@ def proposal_lines(proposal: "Proposal", options: Sequence[str] = ()) -> list[Li
     return [*lines, ["Read it, then load with: ", run]]
 
 
-def inspection_lines(found: "Inspection") -> list[Line]:
+def inspection_lines(found: Inspection) -> list[Line]:
     fields = {key: value for key, value in found.to_json().items() if value is not None}
     lists = {key: fields.pop(key) for key in ("childItems", "structure") if key in fields}
     fields["exists"] = str(fields["exists"]).lower()

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from forebay.definition.secrets import scrub
 
@@ -16,8 +16,8 @@ class Span(NamedTuple):
     style: str
 
 
-Cell: TypeAlias = str | Span
-Line: TypeAlias = Cell | list[Cell]
+type Cell = str | Span
+type Line = Cell | list[Cell]
 
 
 def printable(text: str) -> str:

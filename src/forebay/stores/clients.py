@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from functools import lru_cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from obstore.exceptions import BaseError
 from obstore.store import AzureStore, GCSStore, S3Store
@@ -13,7 +13,7 @@ from forebay.stores.aws import current_credential, with_keys
 from forebay.stores.failures import summary
 from forebay.stores.settings import conceal_settings
 
-Client: TypeAlias = S3Store | AzureStore | GCSStore
+type Client = S3Store | AzureStore | GCSStore
 
 _CLIENTS: dict[str, Any] = {
     "s3": lambda url, **settings: S3Store(url.partition("://")[2], **settings),

@@ -11,11 +11,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from forebay.stores.store import Content, Item, pour
 
-T = TypeVar("T")
 _SYNCS_AT_ONCE = 8
 _MANY_FILES = 200
 _WORTH_FORGETTING = 2**22
@@ -148,7 +146,7 @@ def _draft(target: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _in_its_folder(target: Path, write: Callable[[Path], T]) -> T:
+def _in_its_folder[T](target: Path, write: Callable[[Path], T]) -> T:
     """Another run removes a folder that it finds empty, which a new one is for a moment."""
     tries_left = _TRIES_TO_KEEP_A_FOLDER
     while True:
@@ -156,7 +154,7 @@ def _in_its_folder(target: Path, write: Callable[[Path], T]) -> T:
         try:
             os.makedirs(target.parent, exist_ok=True)
             return write(target)
-        except (FileNotFoundError, FileExistsError):
+        except FileNotFoundError, FileExistsError:
             if not tries_left or target.exists():
                 raise
 

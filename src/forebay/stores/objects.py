@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from obstore.exceptions import AlreadyExistsError, PreconditionError
@@ -26,8 +26,6 @@ from forebay.stores.store import Content, Item, pour
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 16
 _LARGE_FILES_AT_ONCE = 2
@@ -114,7 +112,7 @@ class ObjectStore:
         with self._doing("write", key):
             try:
                 self._client.put(self._prefix + key, data, mode="create")
-            except (AlreadyExistsError, PreconditionError):
+            except AlreadyExistsError, PreconditionError:
                 return False
         return True
 
@@ -163,7 +161,7 @@ class ObjectStore:
     def _missing(self, key: str) -> Item:
         raise FileNotFoundError(f"There is no file at {self._spell(key)}.")
 
-    def _item(self, meta: "ObjectMeta") -> Item:
+    def _item(self, meta: ObjectMeta) -> Item:
         # Azure quotes an ETag in a header, but not in a listing.
         version = (meta["e_tag"] or meta["last_modified"].isoformat()).strip('"')
         key, size = meta["path"].removeprefix(self._prefix), meta["size"]
@@ -194,7 +192,7 @@ class ObjectStore:
             self._client.delete(self._prefix + key)
 
 
-def side_by_side(
+def side_by_side[T, R](
     task: Callable[[T], R], items: Sequence[T], threads: int = _REQUESTS_AT_ONCE
 ) -> list[R]:
     """After a failure, the tasks that have not started are dropped."""

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol, TypeAlias
+from typing import BinaryIO, NamedTuple, Protocol
 
-Content: TypeAlias = bytes | memoryview | Callable[[BinaryIO], object]
+type Content = bytes | memoryview | Callable[[BinaryIO], object]
 """Bytes, or a function that writes them, so that a disk can take them without a copy."""
 
 _DRAFT = re.compile(r"/\.[0-9a-f]{32}\.tmp$")

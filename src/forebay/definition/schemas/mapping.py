@@ -57,7 +57,7 @@ def _parse(document: Any) -> _Copy:
     if isinstance(document, str):
         try:
             document = json.loads(re.sub("[“”]", '"', document))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ValueError(
                 "expected pairs such as {id: ID, name: 2}, or a Data Factory mapping as JSON"
             ) from None

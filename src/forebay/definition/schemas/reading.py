@@ -46,7 +46,7 @@ def _straighten(text: str) -> str:
     if text.lstrip().startswith(("[", "{")) and text != text.translate(_CURLY_QUOTES):
         try:
             json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return text.translate(_CURLY_QUOTES)
     return text
 

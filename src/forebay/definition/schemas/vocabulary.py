@@ -195,5 +195,5 @@ def _next_value(text: str, type_name: str, step: int) -> str:
             return repr(nearest if float(text) else step * 1e-307)
         scale = (decimal_size(type_name) or (0, 0))[1]
         return str(Context(prec=80).add(Decimal(text), Decimal(step).scaleb(-scale)))
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise ValueError(f"the limit '{text}' is not a value of type {type_name}") from None

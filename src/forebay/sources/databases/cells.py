@@ -6,14 +6,14 @@ decimal type is sure to hold, and is kept as exact text.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
 from forebay.definition.types import MOST_DIGITS, decimal_size
 from forebay.kernel.dtypes import polars_type
 
-Types: TypeAlias = dict[str, str]
+type Types = dict[str, str]
 """Each column's type name, in the result's order."""
 
 BATCH_BYTES = 16 << 20

@@ -28,7 +28,7 @@ def parse_url(text: str) -> URL:
     """The URL under its vendor's name: Forebay chooses the driver. Its secrets are concealed."""
     try:
         url = make_url(text)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = None
     # A second @ ends the rest of a password, so the URL cannot be shown.
     if url is None or "@" in (url.host or "") or re.match(r"[\w+]+://[^:/]*:[^@]*@[^=]*@", text):

@@ -69,7 +69,7 @@ def extract(
     *,
     retyped: Mapping[str, list[str]] = {},
     notes: Mapping[str, Any] = {},
-) -> "Written":
+) -> Written:
     """Writes a query's rows. A column with a value that its type cannot hold takes a looser one.
 
     The footer's `retyped` note holds the stated and the looser type of each such column. Given

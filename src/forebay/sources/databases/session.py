@@ -33,7 +33,7 @@ class Session(ABC):
     placeholder: ClassVar[str] = "?"
     errors: ClassVar[tuple[type[Exception], ...]]
 
-    def __init__(self, url: "URL", *, writable: bool) -> None:
+    def __init__(self, url: URL, *, writable: bool) -> None:
         self.url = url.set(drivername=self.driver)
         self.writable = writable
         self.place = scrub(url.set(query={}).render_as_string(hide_password=True))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -14,7 +13,7 @@ from forebay.kernel.dtypes import polars_type, type_name
 from forebay.kernel.values import read_values
 from forebay.sources.databases.parquet import row_digests
 
-_Compared: TypeAlias = tuple[tuple[str, pl.DataType], ...]
+type _Compared = tuple[tuple[str, pl.DataType], ...]
 """Column names, each with the type in which it is compared."""
 
 

@@ -57,7 +57,7 @@ class Warehouse(ABC):
         """Waits for other runs that write this table. It must outlast the block's last commit."""
 
     @abstractmethod
-    def insert(self, frames: Iterable["pl.DataFrame"], columns: Sequence[str]) -> None:
+    def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
         """Adds rows by the vendor's bulk path, in the open transaction. No column is nested."""
 
     def beside(self, name: str) -> Self:
@@ -187,7 +187,7 @@ class Warehouse(ABC):
         return self.session.run(f"{verb} FROM {self.table} WHERE {condition}", **values)
 
     def fill(
-        self, columns: Mapping[str, str], frames: Iterable["pl.DataFrame"], index: Sequence[str]
+        self, columns: Mapping[str, str], frames: Iterable[pl.DataFrame], index: Sequence[str]
     ) -> None:
         """Makes the table anew."""
         self.drop()
@@ -196,7 +196,7 @@ class Warehouse(ABC):
         self.index(index)
 
     def replace(
-        self, feed: str, marker: Marker, frames: Iterable["pl.DataFrame"], index: Sequence[str]
+        self, feed: str, marker: Marker, frames: Iterable[pl.DataFrame], index: Sequence[str]
     ) -> None:
         """Puts a new table in the place of any old one, in one step as readers see it."""
         self.fill(marker.columns, frames, index)
@@ -215,7 +215,7 @@ class SwappingWarehouse(Warehouse):
         self.session.connection.commit()
 
     def replace(
-        self, feed: str, marker: Marker, frames: Iterable["pl.DataFrame"], index: Sequence[str]
+        self, feed: str, marker: Marker, frames: Iterable[pl.DataFrame], index: Sequence[str]
     ) -> None:
         new, old = self.beside(self.own_name("new")), self.beside(self.own_name("old"))
         old.drop()

@@ -7,7 +7,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import asyncssh
 from asyncssh import SFTPAttrs, SFTPClient
@@ -22,8 +21,6 @@ from forebay.errors import DefinitionError, SystemFault
 from forebay.sources.files.origin import Entry, Search, digest_file
 from forebay.sources.files.ssh import log_in
 from forebay.sources.offer import Fetched
-
-T = TypeVar("T")
 
 _PAUSES = (0.2, 0.5, 1.0)
 """Seconds before each new try."""
@@ -75,7 +72,7 @@ class Server:
         self._thread.join()
         self._loop.close()
 
-    def _do(self, action: str, path: str, task: Callable[[SFTPClient], Awaitable[T]]) -> T:
+    def _do[T](self, action: str, path: str, task: Callable[[SFTPClient], Awaitable[T]]) -> T:
         failure = f"Could not {action} {self._address.spell(path)}"
         try:
             return asyncio.run_coroutine_threadsafe(self._persist(task), self._loop).result()
@@ -85,14 +82,14 @@ class Server:
             cause = scrub(str(error) or "the server does not answer").rstrip(".")
             raise SystemFault(f"{failure}: {cause}. Running again may help.") from None
 
-    async def _persist(self, task: Callable[[SFTPClient], Awaitable[T]]) -> T:
+    async def _persist[T](self, task: Callable[[SFTPClient], Awaitable[T]]) -> T:
         for pause in _PAUSES:
             with suppress(*_LOST):
                 return await self._attempt(task)
             await asyncio.sleep(pause)
         return await self._attempt(task)
 
-    async def _attempt(self, task: Callable[[SFTPClient], Awaitable[T]]) -> T:
+    async def _attempt[T](self, task: Callable[[SFTPClient], Awaitable[T]]) -> T:
         """Tasks share one login, so a wrong password is tried only once."""
         login = self._login = self._login or asyncio.create_task(self._log_in())
         connection = None
@@ -115,7 +112,7 @@ class Server:
             connection.abort()
             raise
 
-    async def _unless_silent(self, work: Awaitable[T]) -> T:
+    async def _unless_silent[T](self, work: Awaitable[T]) -> T:
         """An answer to any task counts, since a request may queue behind large downloads."""
         working = asyncio.ensure_future(work)
         while not (await asyncio.wait([working], timeout=_LONGEST_SILENCE))[0]:

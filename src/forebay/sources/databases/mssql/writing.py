@@ -89,14 +89,14 @@ class VendorWarehouse(SwappingWarehouse):
         aside.drop()
 
     def fill(
-        self, columns: Mapping[str, str], frames: Iterable["pl.DataFrame"], index: Sequence[str]
+        self, columns: Mapping[str, str], frames: Iterable[pl.DataFrame], index: Sequence[str]
     ) -> None:
         self.drop()
         self.create(columns)
         self._copy(frames, columns)
         self.index(index)
 
-    def insert(self, frames: Iterable["pl.DataFrame"], columns: Sequence[str]) -> None:
+    def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
         aside, listed = self.beside(self.own_name("bulk")), self.listed(columns)
         # From another connection, since a lock of this transaction's would stop the bulk copy.
         with closing(self.session.connect()) as other:
@@ -105,7 +105,7 @@ class VendorWarehouse(SwappingWarehouse):
         aside._copy(frames, columns)
         self.session.run(f"INSERT INTO {self.table} ({listed}) SELECT {listed} FROM {aside.table}")
 
-    def _copy(self, frames: Iterable["pl.DataFrame"], columns: Iterable[str]) -> None:
+    def _copy(self, frames: Iterable[pl.DataFrame], columns: Iterable[str]) -> None:
         import polars as pl
 
         from forebay.sources.databases.finite import require_finite

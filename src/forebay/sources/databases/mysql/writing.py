@@ -71,7 +71,7 @@ class VendorWarehouse(SwappingWarehouse):
     def rename(self, moves: Sequence[tuple[Self, Self]]) -> None:
         self.define("RENAME TABLE " + ", ".join(f"{a.table} TO {b.table}" for a, b in moves))
 
-    def insert(self, frames: Iterable["pl.DataFrame"], columns: Sequence[str]) -> None:
+    def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
         import polars as pl
 
         from forebay.sources.databases.finite import require_finite
@@ -82,12 +82,12 @@ class VendorWarehouse(SwappingWarehouse):
             plain = pl.DataFrame([_plain(series) for series in frame])
             (self._load if may_load else self._send)(plain, columns)
 
-    def _send(self, frame: "pl.DataFrame", columns: Sequence[str]) -> None:
+    def _send(self, frame: pl.DataFrame, columns: Sequence[str]) -> None:
         into = f"INSERT INTO {self.table} ({self.listed(columns)})".replace("%", "%%")
         places = ", ".join(["%s"] * len(columns))
         self.session.connection.cursor().executemany(f"{into} VALUES ({places})", frame.rows())
 
-    def _load(self, frame: "pl.DataFrame", columns: Sequence[str]) -> None:
+    def _load(self, frame: pl.DataFrame, columns: Sequence[str]) -> None:
         import polars as pl
 
         targets = [self.column(name) for name in columns]
@@ -114,7 +114,7 @@ class VendorWarehouse(SwappingWarehouse):
             )
 
 
-def _plain(series: "pl.Series") -> "pl.Series":
+def _plain(series: pl.Series) -> pl.Series:
     import polars as pl
 
     if series.dtype == pl.Datetime:
@@ -124,7 +124,7 @@ def _plain(series: "pl.Series") -> "pl.Series":
     return series.cast(pl.Float64) if series.dtype == pl.Float32 else series
 
 
-def _escaped(series: "pl.Series") -> "pl.Series":
+def _escaped(series: pl.Series) -> pl.Series:
     import polars as pl
 
     if series.dtype == pl.Binary:

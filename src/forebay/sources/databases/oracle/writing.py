@@ -68,7 +68,7 @@ class VendorWarehouse(SwappingWarehouse):
         for old, new in moves:
             self.define(f"ALTER TABLE {old.table} RENAME TO {self.session.quote(new.parts[-1])}")
 
-    def insert(self, frames: Iterable["pl.DataFrame"], columns: Sequence[str]) -> None:
+    def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
         import polars as pl
 
         places = ", ".join(f":{n + 1}" for n in range(len(columns)))

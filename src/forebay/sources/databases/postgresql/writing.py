@@ -61,20 +61,20 @@ class VendorWarehouse(Warehouse):
         super().index(columns)
         self.session.run(f"ANALYZE {self.table} ({self.listed(columns)})")
 
-    def insert(self, frames: Iterable["pl.DataFrame"], columns: Sequence[str]) -> None:
+    def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
         import polars as pl
 
         sql = f"COPY {self.table} ({self.listed(columns)}) FROM STDIN (FORMAT csv)"
         with self.session.connection.cursor().copy(sql) as copy:
             for frame in frames:
                 text = io.BytesIO()
-                pl.DataFrame(list(map(_copied, frame, columns))).write_csv(
+                pl.DataFrame(list(map(_copied, frame, columns, strict=True))).write_csv(
                     text, include_header=False, datetime_format="%Y-%m-%d %H:%M:%S%.6f+00"
                 )
                 copy.write(text.getvalue())
 
 
-def _copied(series: "pl.Series", name: str) -> "pl.Series":
+def _copied(series: pl.Series, name: str) -> pl.Series:
     import polars as pl
 
     if series.dtype == pl.Binary:

@@ -46,14 +46,14 @@ class VendorWarehouse(Warehouse):
         # An index may not name its table's schema, and a file has only one.
         Warehouse.index(type(self)(self.session, self.parts[-1:]), columns)
 
-    def insert(self, frames: Iterable["pl.DataFrame"], columns: Sequence[str]) -> None:
+    def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
         places = ", ".join("?" * len(columns))
         sql = f"INSERT INTO {self.table} ({self.listed(columns)}) VALUES ({places})"
         for frame in frames:
             self.session.connection.executemany(sql, zip(*map(_cells, frame), strict=True))
 
 
-def _cells(series: "pl.Series") -> list[Any]:
+def _cells(series: pl.Series) -> list[Any]:
     import polars as pl
 
     if series.dtype == pl.Datetime:
