@@ -8,7 +8,8 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING
+
+lazy import polars as pl
 
 from forebay.definition.feed import Definition
 from forebay.definition.loader import load_definition, project_file
@@ -27,9 +28,11 @@ from forebay.sources.offer import Request
 from forebay.sources.queries import query_rows
 from forebay.stores.opening import open_store
 from forebay.stores.store import Store
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from forebay.pipeline import viewing
+lazy from forebay.pipeline.hook import notify_failure
+lazy from forebay.pipeline.maintaining import maintain
+lazy from forebay.pipeline.purging import purge
+lazy from forebay.pipeline.verify import verify_and_record
 
 type When = str | dt.date | dt.datetime
 """A date or an instant, or its ISO spelling. Without a zone it is UTC."""
@@ -134,8 +137,6 @@ class Project:
 
         `most` limits the rows of each delivery.
         """
-        from forebay.pipeline import viewing
-
         state = Ledger(self._store, *self._names([feed])).state
         chosen = [running.find_delivery(feed, state, which) for which in deliveries] or [
             one for one in state.deliveries() if one.status in ("loaded", "quarantined")
@@ -147,8 +148,6 @@ class Project:
 
         `key` is a value, or a sequence with one value for each of the feed's key columns.
         """
-        import polars as pl
-
         rows = pl.concat(self.batches(feed, as_of=as_of, key=key))
         start = self.definition.feeds[feed].history_columns.valid_from
         return rows if key is None or start not in rows.columns else rows[rows[start].arg_sort()]
@@ -157,8 +156,6 @@ class Project:
         self, feed: str, *, as_of: When | None = None, key: object = None
     ) -> Iterator[pl.DataFrame]:
         """The rows of `show` in no order, a few at a time. The first batch is empty."""
-        from forebay.pipeline import viewing
-
         parts = key if isinstance(key, list | tuple) else [key]
         texts = None if key is None else [None if part is None else str(part) for part in parts]
         with self._job(feed, writes=False) as job:
@@ -210,8 +207,6 @@ class Project:
         engine: object = "embedded",
     ) -> Result:
         """Erases a delivery for good: raw, quarantine, rejects and old table files."""
-        from forebay.pipeline.purging import purge
-
         return self._one("purge", feed, lambda job: purge(job, delivery), engine, memory)
 
     def verify(
@@ -235,8 +230,6 @@ class Project:
         engine: object = "embedded",
     ) -> Result:
         """Compacts small files, and removes those that nothing has needed for seven days."""
-        from forebay.pipeline.maintaining import maintain
-
         return self._each(
             "maintain", feeds, maintain, jobs, Resources(engine, memory, self._progress)
         )
@@ -247,8 +240,6 @@ class Project:
 
     def _notify(self, failure: Result | ForebayError) -> None:
         if self.definition.on_failure:
-            from forebay.pipeline.hook import notify_failure
-
             notify_failure(self.definition.on_failure, failure.to_json(), self.definition.folder)
 
     def _names(self, feeds: Sequence[str]) -> list[str]:
@@ -309,8 +300,6 @@ class Project:
             pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not sit out a `wait`
 
     def _verified(self, job: Job, result: FeedResult, only_new: bool = False) -> FeedResult:
-        from forebay.pipeline.verify import verify_and_record
-
         proof = verify_and_record(job, {one.id for one in result.deliveries} if only_new else None)
         return replace(result, verification=proof, exit_code=max(result.exit_code, proof.exit_code))
 

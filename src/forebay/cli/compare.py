@@ -3,7 +3,7 @@
 import csv
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -12,10 +12,12 @@ from forebay.cli.output import say, say_json
 from forebay.cli.progress import progress_bars
 from forebay.errors import UsageError
 from forebay.report.terminal import Line, Span, table
-
-if TYPE_CHECKING:
-    from forebay.reconcile.result import Comparison
-    from forebay.reconcile.suite import SuiteResult
+lazy from forebay.reconcile import comparing
+lazy from forebay.reconcile.result import Comparison
+lazy from forebay.reconcile.side import Side
+lazy from forebay.reconcile.suite import Case, SuiteResult, compare_suite
+lazy from forebay.report.comparison import write_comparison, write_suite
+lazy from forebay.report.comparison_junit import write_junit
 
 _SIDE = "A file, folder, pattern, Delta table, feed, database URL or spark:TABLE."
 _TONES = {"match": "good", "different": "bad", "error": "warn"}
@@ -114,9 +116,6 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Reconcile two files, folders, tables, feeds or queries, row by row."""
-    from forebay.reconcile import comparing
-    from forebay.reconcile.side import Side
-
     sides = [
         Side(
             source,
@@ -179,13 +178,8 @@ def _report(
     result: Comparison, seconds: float, out: Path | None, junit: Path | None, as_json: bool
 ) -> None:
     if out:
-        from forebay.report.comparison import write_comparison
-
         write_comparison(result, out)
     if junit:
-        from forebay.reconcile.suite import Case, SuiteResult
-        from forebay.report.comparison_junit import write_junit
-
         case = Case(f"{result.source.name} against {result.target.name}", seconds, result)
         write_junit(SuiteResult("compare", [case]), junit)
     if as_json:
@@ -198,10 +192,6 @@ def _report(
 def _run_suite(
     path: Path, settings: dict[str, Any], out: Path | None, junit: Path | None, as_json: bool
 ) -> int:
-    from forebay.reconcile.suite import compare_suite
-    from forebay.report.comparison import write_suite
-    from forebay.report.comparison_junit import write_junit
-
     with progress_bars() as progress:
         suite = compare_suite(path, **settings, progress=progress)
     if out:

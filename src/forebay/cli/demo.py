@@ -9,6 +9,11 @@ import typer
 from forebay.cli import options as o
 from forebay.cli.output import complain, say, say_json
 from forebay.report.terminal import Line, Span
+lazy from forebay.discover.demo import FOLLOWED_KEY, LATE_DAY, deliver, write_demo
+lazy from forebay.project import Project
+lazy from forebay.report.outcomes import outcome
+lazy from forebay.report.overview import write_report
+lazy from forebay.report.rows import row_table
 
 
 def demo(
@@ -18,12 +23,6 @@ def demo(
     as_json: o.Json = False,
 ) -> None:
     """Write a small project with made-up deliveries, and run it."""
-    from forebay.discover.demo import FOLLOWED_KEY, LATE_DAY, deliver, write_demo
-    from forebay.project import Project
-    from forebay.report.outcomes import outcome
-    from forebay.report.overview import write_report
-    from forebay.report.rows import row_table
-
     project = Project.load(write_demo(folder))
     first = project.run()
     deliver(folder, LATE_DAY.day)

@@ -8,6 +8,9 @@ from forebay.cli import options as o
 from forebay.cli.output import say, say_json
 from forebay.cli.progress import progress_bars
 from forebay.errors import UsageError
+lazy from forebay.discover.inspecting import inspect as describe
+lazy from forebay.discover.proposing import init as propose
+lazy from forebay.report.discoveries import inspection_lines, proposal_lines
 
 Settings = Annotated[
     list[str] | None,
@@ -29,9 +32,6 @@ def init(
     as_json: o.Json = False,
 ) -> None:
     """Write a project file that loads the files or tables at SOURCE."""
-    from forebay.discover.proposing import init as propose
-    from forebay.report.discoveries import proposal_lines
-
     with progress_bars() as progress:
         proposal = propose(
             source, project, table=table, format=_settings(format), force=force, progress=progress
@@ -51,9 +51,6 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Describe a file, a folder or a table."""
-    from forebay.discover.inspecting import inspect as describe
-    from forebay.report.discoveries import inspection_lines
-
     found = describe(path, table=table, format=_settings(format))
     if as_json:
         say_json(found.to_json())

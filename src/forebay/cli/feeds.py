@@ -1,15 +1,14 @@
 """The commands that work on the lake, and tell what became of its deliveries."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from forebay.cli import options as o
 from forebay.cli.output import complain, say, say_json
-
-if TYPE_CHECKING:
-    from forebay.pipeline.results import Result
+lazy from forebay.pipeline.results import Result
+lazy from forebay.report.outcomes import outcome
 
 Date = Annotated[
     str | None,
@@ -199,8 +198,6 @@ def finish(
     everything: bool = False,
     scope: Sequence[str] = (),
 ) -> None:
-    from forebay.report.outcomes import outcome
-
     if as_json:
         say_json(result.to_json())
     else:

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
+lazy from importlib.metadata import version
 
 import typer
 
@@ -56,8 +57,6 @@ for _command in (
 
 def _version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         say([f"forebay {version('forebay')}"])
         raise typer.Exit
 

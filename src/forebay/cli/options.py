@@ -3,22 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from forebay.cli.progress import progress_bars
 from forebay.errors import ForebayError, UsageError
-
-if TYPE_CHECKING:
-    from forebay.project import Project
+lazy from forebay.pipeline.hook import notify_unreadable
+lazy from forebay.project import Project
 
 PROJECT_FILE = Path("forebay.yaml")
 
 
 def _feed_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    from forebay.project import Project
-
     with suppress(ForebayError, OSError):
         feeds = Project.load(ctx.params.get("project") or PROJECT_FILE).definition.feeds
         return [name for name in feeds if name.startswith(incomplete)]
@@ -62,16 +59,12 @@ def open_project(
     path: Path, params: list[str] | None, *, to_run: bool = False
 ) -> Iterator[Project]:
     """Progress shows while the block lasts, so print results after it."""
-    from forebay.project import Project
-
     values = parse_params(params)
     with progress_bars() as progress:
         try:
             project = Project.load(path, values, progress=progress)
         except ForebayError as error:
             if to_run:
-                from forebay.pipeline.hook import notify_unreadable
-
                 notify_unreadable(path, values, error)
             raise
         yield project

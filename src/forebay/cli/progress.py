@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from threading import Lock
 from time import monotonic
-from typing import TYPE_CHECKING
+
+lazy import rich.progress
+lazy from rich import progress
+lazy from rich.console import Console
 
 from forebay.progress import Progress, silent
 from forebay.report.terminal import printable
-
-if TYPE_CHECKING:
-    import rich.progress
 
 _log = logging.getLogger("forebay")
 _LINES_TO_A_STEP = 2
@@ -62,9 +62,6 @@ class _Bars:
 
 
 def _start() -> rich.progress.Progress:
-    from rich import progress
-    from rich.console import Console
-
     display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),

@@ -7,6 +7,7 @@ import typer
 
 from forebay.cli import options as o
 from forebay.cli.output import say, say_json
+lazy from forebay.report.overview import write_report
 
 
 def report(
@@ -22,8 +23,6 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Write one self-contained HTML page about the lake."""
-    from forebay.report.overview import write_report
-
     options = o.same_project(project, param)
     with o.open_project(project, param) as opened:
         troubled = write_report(

@@ -4,17 +4,18 @@ import csv
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import polars as pl
 
 from forebay.cli import options as o
 from forebay.cli.output import say, say_json, write
 from forebay.errors import UsageError
 from forebay.report.terminal import Line
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from forebay.report.exporting import export
+lazy from forebay.report.rows import in_order, json_list, row_table
+lazy from forebay.report.wording import count
 
 _SHOWN = 20
 _AS_DELIVERED = ("_date", "_delivery", "_line")
@@ -77,8 +78,6 @@ def show(
     as_json: o.Json = False,
 ) -> None:
     """Show current rows, the rows as of a date, or one key's timeline."""
-    from forebay.report.rows import json_list
-
     with o.open_project(project, param) as opened:
         known = opened.definition.feeds.get(feed)
         key_columns = known.key if known else ()
@@ -112,9 +111,6 @@ def _head(batches: Iterator[pl.DataFrame], limit: int) -> Iterator[pl.DataFrame]
 
 
 def _export(batches: Iterator[pl.DataFrame], out: Path, feed: str, as_json: bool) -> None:
-    from forebay.report.exporting import export
-    from forebay.report.wording import count
-
     rows = export(batches, out, feed)
     if as_json:
         say_json({"out": str(out), "rows": rows})
@@ -129,11 +125,6 @@ def _print(
     whole: str | None = None,
     order: Sequence[str] = (),
 ) -> None:
-    import polars as pl
-
-    from forebay.report.rows import in_order, row_table
-    from forebay.report.wording import count
-
     most = _SHOWN if limit is None else limit
     first = next(batches)
     shown, total = first.clear(), 0

@@ -6,6 +6,7 @@ from pydantic import PositiveInt, field_validator, model_validator
 
 from forebay.definition.format import Format, Regex
 from forebay.definition.model import Model, Texts
+lazy from forebay.definition.schemas.mapping import format_of, is_mapping, read_mapping
 
 ROOT = "$."
 """Starts a source in `map` that is a value above a JSON document's rows, never a key of theirs."""
@@ -39,8 +40,6 @@ class Layout(Model):
     @model_validator(mode="before")
     @classmethod
     def _take_copy_settings(cls, keys: object) -> object:
-        from forebay.definition.schemas.mapping import format_of, is_mapping
-
         if isinstance(keys, dict) and is_mapping(keys.get("map")):
             own = keys.get("format", {})
             if isinstance(own, dict) and (format := format_of(keys["map"], frozenset(own))):
@@ -50,8 +49,6 @@ class Layout(Model):
     @field_validator("map", mode="before", json_schema_input_type=dict[str, Any] | list[Any] | str)
     @classmethod
     def _take_data_factory(cls, pairs: object) -> object:
-        from forebay.definition.schemas.mapping import is_mapping, read_mapping
-
         return read_mapping(pairs) if is_mapping(pairs) else pairs
 
     @model_validator(mode="after")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Annotated
+lazy from difflib import get_close_matches
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
@@ -28,8 +29,6 @@ class Misfit(Exception):
 
 def nearest(word: str, known: Iterable[str]) -> str:
     """' Did you mean ...?' if one of `known` is close, else nothing."""
-    from difflib import get_close_matches
-
     folded = {one.casefold(): one for one in known}
     close = get_close_matches(word.casefold(), folded, n=1, cutoff=0.55)
     return f" Did you mean '{folded[close[0]]}'?" if close else ""

@@ -1,12 +1,11 @@
 """Secrets in Azure Key Vault."""
 
 import re
-from typing import TYPE_CHECKING
+
+lazy from azure.core.exceptions import AzureError, ClientAuthenticationError
+lazy from azure.keyvault.secrets import SecretClient
 
 from forebay.errors import DefinitionError, SystemFault, needs_extra
-
-if TYPE_CHECKING:
-    from azure.keyvault.secrets import SecretClient
 
 _ADDRESS = re.compile(r"(https://[^/\s]+)/+secrets/([0-9A-Za-z-]+)(?:/([0-9A-Za-z]+))?/?")
 
@@ -34,8 +33,6 @@ class Vaults:
         vault, name, version = found.groups()
         if vault not in self._clients:
             self._clients[vault] = open_vault(vault)
-        from azure.core.exceptions import AzureError, ClientAuthenticationError
-
         try:
             return self._clients[vault].get_secret(name, version).value or ""
         except (AzureError, ValueError) as error:

@@ -10,6 +10,8 @@ from forebay.definition.database import VENDORS
 from forebay.definition.feed import Feed
 from forebay.discover.proposal import Proposal, ProposedFeed, counted, free_name, relative
 from forebay.errors import UsageError
+lazy from forebay.sources.databases.connecting import connect, parse_url
+lazy from forebay.sources.databases.querying import describe_tables
 
 _SQLITE_URL = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)", re.DOTALL)
 _SQLITE_START = b"SQLite format 3\0"
@@ -28,16 +30,12 @@ def database_url(location: str, *, files: bool) -> str | None:
 
 
 def database_name(url: str) -> str:
-    from forebay.sources.databases.connecting import parse_url
-
     parsed = parse_url(url)
     return Path(parsed.database or parsed.host or parsed.drivername).name
 
 
 def propose_tables(url: str, table: str | None, proposal: Proposal) -> None:
     """Extracts bring their own types and new columns, so these feeds need no contract."""
-    from forebay.sources.databases.querying import describe_tables
-
     tables = describe_tables(url, Path(), table)
     if not tables:
         raise UsageError(
@@ -71,8 +69,6 @@ def propose_tables(url: str, table: str | None, proposal: Proposal) -> None:
 
 
 def _empty_tables(url: str, names: list[str]) -> set[str]:
-    from forebay.sources.databases.connecting import connect
-
     with connect(url, Path()) as session:
         tables = {name: session.quote(*session.find_table(name)) for name in names}
         dual = " FROM DUAL" if session.vendor in ("oracle", "mysql") else ""

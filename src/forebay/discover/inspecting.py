@@ -12,6 +12,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+lazy from deltalake import DeltaTable
+lazy from deltalake.exceptions import DeltaError
+
 from forebay.definition.address import Address
 from forebay.definition.binding import bind_options
 from forebay.definition.format import Format
@@ -24,6 +27,8 @@ from forebay.sources.files.listing import open_origin
 from forebay.sources.files.origin import Entry, Origin
 from forebay.sources.locating import locate
 from forebay.stores.opening import open_store, resolve
+lazy from forebay.formats.opening import open_document
+lazy from forebay.sources.databases.querying import describe_tables
 
 _FACTORY_TYPES = {"integer": "Int64", "int32": "Int32", "int16": "Int16", "int8": "Int16"}
 _FACTORY_TYPES |= {"float": "Double", "float32": "Single", "decimal": "Decimal"}
@@ -115,8 +120,6 @@ def _file(location: str, entry: Entry, format: Format) -> Inspection:
 
 
 def _columns_of(path: Path, format: Format, scratch: Path) -> Pairs:
-    from forebay.formats.opening import open_document
-
     try:
         document = open_document(path, path.name, format, split_size=2**26, scratch=scratch)
     except Refusal as refusal:
@@ -142,9 +145,6 @@ def _folder(location: str, address: Address, origin: Origin, parent: str, name: 
 
 
 def _delta_table(location: str, folder: Inspection) -> Inspection:
-    from deltalake import DeltaTable
-    from deltalake.exceptions import DeltaError
-
     store = open_store(location, Path())
     try:
         table = DeltaTable(store.url(""), storage_options=store.options())
@@ -163,8 +163,6 @@ def _delta_table(location: str, folder: Inspection) -> Inspection:
 
 
 def _database(url: str, table: str | None) -> Inspection:
-    from forebay.sources.databases.querying import describe_tables
-
     if table is None or table.endswith(".*"):
         tables = describe_tables(url, Path(), table)
         items = tuple((one.name, "Table") for one in tables)

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import polars as pl
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 _SAMPLE_ROWS = 1024
 _WORTH_CHOOSING = 2**22
@@ -69,8 +70,6 @@ def _repeats(sample: pl.Series, rows: int) -> bool:
 
 def _codecs(sample: pa.Table, repeating: list[str], worth: float) -> dict[str, str]:
     """Snappy is half of the cost of writing, and saves little on digests or random numbers."""
-    import pyarrow.parquet as pq
-
     trial = io.BytesIO()
     _write(sample, trial, compression="snappy", use_dictionary=False, write_statistics=False)
     group = pq.read_metadata(trial).row_group(0)
@@ -92,6 +91,4 @@ def _as_arrow(frame: pl.DataFrame) -> pa.Table:
 
 
 def _write(table: pa.Table, file: BinaryIO, **settings: object) -> None:
-    import pyarrow.parquet as pq
-
     pq.write_table(table, file, **_FOR_EVERY_READER, **settings)

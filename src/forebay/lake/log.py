@@ -8,6 +8,9 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
 
+lazy import polars as pl
+lazy import pyarrow.parquet as pq
+
 from forebay.lake.table import MARKER, Snapshot, Table
 
 type Action = dict[str, Any]
@@ -52,8 +55,6 @@ def forget_past(table: Table, snapshot: Snapshot, stored: set[str]) -> None:
 
     Commits hold cell values as statistics, and a removed file's path holds its partition.
     """
-    import pyarrow.parquet as pq
-
     checkpoint(table, snapshot)
     key = table.log_key(snapshot.version, "checkpoint.parquet")
     rows = pq.read_table(io.BytesIO(table.store.get(key)))
@@ -74,8 +75,6 @@ def forget_past(table: Table, snapshot: Snapshot, stored: set[str]) -> None:
 
 def removed_before_the_log(table: Table, since: datetime) -> set[str]:
     """Files that left the table since then, by commits that `forget_past` has taken away."""
-    import polars as pl
-
     first = [version for version, _, _ in log_files(table)[:1]]
     item = first and table.store.stat(table.log_key(first[0], "checkpoint.parquet"))
     if not item or item.modified <= since:
@@ -92,8 +91,6 @@ def deletion_vectors(table: Table, snapshot: Snapshot) -> dict[str, Action]:
     """
     if "deletionVectors" not in snapshot.features:
         return {}
-    import polars as pl
-
     snapshot.delta.create_checkpoint()
     rows = pl.read_parquet(
         table.store.get(table.log_key(snapshot.version, "checkpoint.parquet")), columns=["add"]

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
+
+lazy import polars as pl
+lazy from deltalake import DeltaTable
+lazy from deltalake.exceptions import DeltaError
 
 from forebay.errors import SystemFault
 from forebay.stores.store import Blob, Content, Store
-
-if TYPE_CHECKING:
-    import polars as pl
-    from deltalake import DeltaTable
 
 MARKER = "forebay"
 """The Delta application id under which each commit names its ledger entry."""
@@ -76,14 +76,10 @@ class Snapshot:
 
     @cached_property
     def _actions(self) -> pl.DataFrame:
-        import polars as pl
-
         return pl.DataFrame(self.delta.get_add_actions(flatten=False))
 
     @cached_property
     def files(self) -> list[TableFile]:
-        import polars as pl
-
         actions = self._actions
         statistics = [name for name in ("min", "max", "null_count") if name in actions.columns]
         if "min" in statistics:
@@ -185,9 +181,6 @@ class Table:
         log = self.store.list(self.log_folder)
         if not any(item.key.endswith((".json", ".parquet")) for item in log):
             return None
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
-
         try:
             url, options = self.store.url(self.folder), self.store.options()
             return Snapshot(DeltaTable(url, version, storage_options=options))

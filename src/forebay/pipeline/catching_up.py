@@ -18,6 +18,7 @@ from forebay.lake.commit import (
 from forebay.lake.ledger import Entry, Ledger, Overtaken
 from forebay.lake.table import Snapshot, files_digest
 from forebay.pipeline.job import Job
+lazy from forebay.pipeline.verify import verify_feed
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,6 @@ def _check(job: Job, ledger: Ledger, fact: dict[str, Any], snapshot: Snapshot) -
     files = files_digest(file.path for file in snapshot.files)
     if files == fact["files"] and not snapshot.features:
         return
-    from forebay.pipeline.verify import verify_feed
-
     if verify_feed(job, ledger).exit_code:
         _stop(job, ledger, "another tool has changed its rows")
     if job.writes:

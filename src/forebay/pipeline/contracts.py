@@ -17,6 +17,7 @@ from forebay.delivery import Refusal
 from forebay.errors import DefinitionError, UsageError
 from forebay.sources.locating import locate
 from forebay.sources.queries import query_rows
+lazy from forebay.formats.control_file import open_control_file
 
 NO_CONTRACT = "no_contract"
 
@@ -94,8 +95,6 @@ def _from_file(home: ContractHome, name: str, definition: Definition, scratch: P
 
 
 def _columns_like(path: Path, feed: Feed, scratch: Path) -> dict[str, Column]:
-    from forebay.formats.control_file import open_control_file
-
     document = open_control_file(path, feed.format, scratch)
     return {
         name: Column(type=kind if document.typed and kind == stored_type(kind) else None)

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from forebay.definition.feed import Definition, Feed
 from forebay.engines.memory import memory_budget
@@ -14,9 +13,9 @@ from forebay.lake.zones import Zones
 from forebay.pipeline.contracts import by_delivery, resolve_contract
 from forebay.progress import Progress, silent
 from forebay.stores.store import Blob, Store
-
-if TYPE_CHECKING:
-    from forebay.engines.engine import Engine
+lazy from forebay.engines.choosing import open_engine
+lazy from forebay.engines.engine import Engine
+lazy from forebay.engines.scratch import scratch_folder
 
 WORK = ".work"
 """The lake's folder for files that live only as long as a command."""
@@ -62,15 +61,11 @@ class Job:
     @cached_property
     def scratch(self) -> Path:
         """Inside a local lake, so that a landed file reaches raw by a link and not by a copy."""
-        from forebay.engines.scratch import scratch_folder
-
         parent = self.store.local_path(WORK) if self.writes else None
         return self._exits.enter_context(scratch_folder(parent))
 
     @cached_property
     def engine(self) -> Engine:
-        from forebay.engines.choosing import open_engine
-
         asked = self.resources
         staging = Blob(self.store, self.staging_folder)
         opening = open_engine(

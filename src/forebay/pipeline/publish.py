@@ -4,7 +4,8 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import polars as pl
 
 from forebay.definition.feed import DELIVERY, LINE, Feed
 from forebay.definition.secrets import scrub
@@ -16,9 +17,9 @@ from forebay.lake.table import Snapshot, Table
 from forebay.sources.databases.statements import name_parts
 from forebay.sources.databases.warehouse import Marker, Warehouse
 from forebay.stores.store import Blob
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from forebay.kernel.dtypes import polars_type
+lazy from forebay.pipeline.table_changes import TableRows
+lazy from forebay.sources.databases.connecting import connect, vendor_part
 
 _LISTED = {
     "feed": "label",
@@ -43,8 +44,6 @@ def publish(name: str, feed: Feed, folder: Path, table: Blob, ledger: Ledger) ->
     """Rolls the feed's published tables forward, from wherever their markers say they are."""
     if feed.publish is None:
         return
-    from forebay.sources.databases.connecting import connect, vendor_part
-
     with connect(feed.publish.database, folder, writable=True) as session:
         open_table = vendor_part(session.vendor, "writing").VendorWarehouse
         publisher = _Publisher(
@@ -165,8 +164,6 @@ class _Publisher:
             )
 
     def _send(self, target: Warehouse, before: Marker | None, snapshot: Snapshot) -> None:
-        from forebay.pipeline.table_changes import TableRows
-
         rows = TableRows(self.table, snapshot)
         columns = rows.columns | {DELIVERY: "label"}
         marker = Marker(
@@ -230,10 +227,6 @@ def _delete_rows(target: Warehouse, identities: pl.DataFrame) -> None:
 
 
 def _listing(feed: str, deliveries: list[Delivery]) -> pl.DataFrame:
-    import polars as pl
-
-    from forebay.kernel.dtypes import polars_type
-
     rows = [
         vars(one)
         | {

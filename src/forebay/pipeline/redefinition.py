@@ -19,6 +19,7 @@ from forebay.pipeline.definition_record import (
 )
 from forebay.pipeline.job import Job
 from forebay.pipeline.suspects import declared_columns, suspects_among
+lazy from forebay.pipeline.rereading import differences
 
 _STRUCTURE = (
     "mode",
@@ -56,8 +57,6 @@ def review(job: Job, state: State) -> Redefinition:
     completed = _review_parts(job, state, old) if new.whole and new.parts != old.parts else []
     if not (suspects := suspects_among(old, new, loaded)):
         return Redefinition(True, completed)
-    from forebay.pipeline.rereading import differences
-
     altered, mended = differences(job, old, suspects)
     if altered:
         _stop(job, f"{altered[0].name} would now be read differently")

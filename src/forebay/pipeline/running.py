@@ -25,6 +25,8 @@ from forebay.pipeline.results import VERIFICATION_FACT, FeedResult
 from forebay.sources.naming import escaped
 from forebay.sources.offer import Request
 from forebay.stores.store import Blob
+lazy from forebay.pipeline.deciding import Case, decide
+lazy from forebay.pipeline.publish import publish
 
 _NEEDED_NEXT = (
     "forebay.pipeline.deciding",
@@ -104,8 +106,6 @@ def rebuild(job: Job, force: bool) -> FeedResult:
             if lost and not force:
                 raise UsageError(_would_unload(job.name, lost))
 
-        from forebay.pipeline.deciding import Case, decide
-
         entry = Entry("rebuild", facts={DEFINITION_FACT: record_of(job.feed)})
         if ledger.state.fact(VERIFICATION_FACT):
             entry.facts[VERIFICATION_FACT] = None  # it was of another table
@@ -141,8 +141,6 @@ def _to_the_end(job: Job, attempt: Callable[[Ledger, int], FeedResult]) -> FeedR
     except Interrupted:
         return _to_the_end(job, attempt)
     if job.feed.publish and job.writes:
-        from forebay.pipeline.publish import publish
-
         table = Blob(job.store, job.table.folder)
         try:
             publish(job.name, job.feed, job.definition.folder, table, ledger)
@@ -192,8 +190,6 @@ def _advance(
     if not is_recorded(ledger.state, job.feed):
         entry.facts[DEFINITION_FACT] = record_of(job.feed)
     if prompts or entry.facts or not standing.sound:
-        from forebay.pipeline.deciding import Case, decide
-
         approve = partial(refuse_unloading, job, doubted)
         case = Case(entry, prompts, intake.landed, doubted, approve=approve)
         decision = decide(job, ledger, standing, case)

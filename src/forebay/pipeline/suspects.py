@@ -4,6 +4,7 @@ from forebay.definition.contract import Column, name_key
 from forebay.definition.feed import Feed
 from forebay.definition.format import Format
 from forebay.delivery import Delivery
+lazy from forebay.kernel.rules import read_stated
 
 _RULES = ("required", "min", "max", "pattern", "allowed", "min_length", "max_length")
 
@@ -79,7 +80,5 @@ def _bound_is_looser(
 ) -> bool:
     if new is None or old is None or new == old:
         return new in (None, old)
-    from forebay.kernel.rules import read_stated
-
     was, now = read_stated((old, new), column.type or "string", format, column.formats).values
     return None not in (was, now) and bool(now <= was if lower else now >= was)

@@ -29,6 +29,10 @@ from forebay.sources.files.listing import Listing
 from forebay.sources.locating import local_files
 from forebay.sources.queries import query_rows
 from forebay.stores.opening import open_store
+lazy from forebay.definition.loader import load_definition, project_file
+lazy from forebay.pipeline.contracts import resolve_contract
+lazy from forebay.reconcile import tables
+lazy from forebay.sources.databases.querying import extract_to_parquet
 
 FEED = "feed:"
 _DATABASE = re.compile(rf"(?:{'|'.join(VENDORS)})(?:\+\w+)?://")
@@ -64,8 +68,6 @@ class Setting:
     def definition(self) -> Definition:
         if isinstance(self.project, Definition):
             return self.project
-        from forebay.definition.loader import load_definition, project_file
-
         file = project_file(self.folder / (self.project or ""))
         return load_definition(file, self.params, query_rows, self.own_params)
 
@@ -78,8 +80,6 @@ class Setting:
 
     def contract(self, text: str) -> Feed:
         """A feed's contract and format, or those of a schema document."""
-        from forebay.pipeline.contracts import resolve_contract
-
         if name := self.feed_named(text):
             self.feed(name)
             return resolve_contract(name, self.definition)
@@ -141,8 +141,6 @@ class Opener:
             return self._database(text, side, word, stated)
         feed = self.setting.feed_named(text) if isinstance(side.data, str) else None
         if feed is not None or self._is_table(text):
-            from forebay.reconcile import tables
-
             _takes_only(side, word, "a Delta table", "version", "as_of")
             if feed is None:
                 opened = tables.open_table(
@@ -194,8 +192,6 @@ class Opener:
         return replace(opened, fields=[*named, *opened.fields[len(named) :]])
 
     def _database(self, url: str, side: Side, word: str, format: Format) -> OpenSide:
-        from forebay.sources.databases.querying import extract_to_parquet
-
         if (not (side.table or "").strip() and not (side.query or "").strip()) or (
             side.table and side.query
         ):

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from forebay.reconcile.findings import EXAMPLES, Findings
+lazy from forebay.reconcile.summary import summarize
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,6 @@ class Comparison:
         return 0 if self.match else 1
 
     def __str__(self) -> str:
-        from forebay.reconcile.summary import summarize
-
         return summarize(self)
 
     def _repr_html_(self) -> str:

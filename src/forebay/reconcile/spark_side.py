@@ -4,11 +4,14 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import polars as pl
 import pyarrow as pa
 from polars.exceptions import PanicException, PolarsError
+lazy from pyspark.sql import DataFrame, SparkSession
+lazy from pyspark.sql.pandas.types import to_arrow_type
+lazy from pyspark.sql.types import StructField
 
 from forebay.definition.format import Format
 from forebay.engines.engine import Engine
@@ -17,12 +20,8 @@ from forebay.errors import UsageError
 from forebay.reconcile.frames import StagedPiece, as_cells, fields_of
 from forebay.reconcile.side import OpenSide, Side
 from forebay.stores.store import Blob
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
-    from pyspark.sql.types import StructField
-
-    from forebay.engines.spark import SparkEngine
+lazy from forebay.engines.spark import SparkEngine
+lazy from forebay.engines.spark_session import explained
 
 _PREFIX = "spark:"
 _URLS = ("spark://", "sc://")
@@ -54,8 +53,6 @@ def open_spark(
     side: Side, word: str, format: Format, engine: Engine, params: Mapping[str, str]
 ) -> OpenSide:
     """Spark computes the rows once and stages them, since a query may not give them twice alike."""
-    from forebay.engines.spark_session import explained
-
     spark = cast("SparkEngine", engine)
     with explained(f"Spark cannot read the {word}", UsageError):
         label, rows = _named_rows(side, word, spark.session, params)
@@ -105,8 +102,6 @@ def _comparable(column: StructField) -> str:
 
 
 def _arrow_field(column: StructField, name: str) -> pa.Field:
-    from pyspark.sql.pandas.types import to_arrow_type
-
     try:
         field = pa.field(column.name, to_arrow_type(column.dataType, timezone="UTC"))
         pl.DataFrame(pa.schema([field]).empty_table())

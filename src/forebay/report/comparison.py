@@ -3,7 +3,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,9 +12,7 @@ from forebay.reconcile.result import Comparison
 from forebay.reconcile.summary import counts, hints, row_lists, text_rows
 from forebay.report.pages import write_page
 from forebay.report.spreadsheet import write_csv
-
-if TYPE_CHECKING:
-    from forebay.reconcile.suite import SuiteResult
+lazy from forebay.reconcile.suite import SuiteResult
 
 _MOST_CHANGES_SHOWN = 200
 _LISTS_AT_ONCE = 2

@@ -1,14 +1,11 @@
 """What `init` and `inspect` found, as lines for a terminal."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from forebay.report import wording
 from forebay.report.terminal import Line, Span, paragraph, table
-
-if TYPE_CHECKING:
-    from forebay.discover.inspecting import Inspection
-    from forebay.discover.proposal import Proposal
+lazy from forebay.discover.inspecting import Inspection
+lazy from forebay.discover.proposal import Proposal
 
 
 def proposal_lines(proposal: Proposal, options: Sequence[str] = ()) -> list[Line]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+lazy import xlsxwriter
 
 from forebay.errors import UsageError
 from forebay.kernel.spelling import spell
@@ -21,8 +22,6 @@ _ADVICE = "Write .csv or .parquet instead."
 
 def write_excel(batches: Iterator[pl.DataFrame], path: Path, table: str) -> None:
     """A value that Excel's numbers or dates cannot hold is written as text. Times are UTC."""
-    import xlsxwriter
-
     first = next(batches)
     if first.width > MOST_COLUMNS:
         raise UsageError(f"A sheet holds {MOST_COLUMNS:,} columns, not {first.width:,}. {_ADVICE}")

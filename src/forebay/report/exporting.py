@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 import polars as pl
+lazy import pyarrow.parquet as pq
 
 from forebay.errors import UsageError
 from forebay.report.drafts import replacing
@@ -38,8 +39,6 @@ def export(batches: Iterable[pl.DataFrame], path: Path, table: str) -> int:
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
-    import pyarrow.parquet as pq
-
     tables = (batch.to_arrow() for batch in batches)
     first = next(tables)
     with pq.ParquetWriter(path, first.schema) as writer:

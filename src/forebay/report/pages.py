@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
+
 from forebay.definition.secrets import scrub
 from forebay.report.terminal import shorten
 
 
 def write_page(template: str, path: Path, **values: object) -> None:
     """Every value is escaped, and scrubbed of secrets. Templates extend base.html."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     environment = Environment(
         loader=PackageLoader("forebay.report"),
         autoescape=True,

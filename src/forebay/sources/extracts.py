@@ -17,6 +17,10 @@ from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.statements import value_names
 from forebay.sources.naming import escaped, param_folders
 from forebay.sources.offer import Fetched, Known, Offer, Request, midnight
+lazy from forebay.sources.databases.connecting import connect
+lazy from forebay.sources.databases.cursors import Cursor, extract_newer
+lazy from forebay.sources.databases.parquet import read_notes
+lazy from forebay.sources.databases.querying import extract, source_query
 
 _log = logging.getLogger("forebay")
 _NOTHING_NEW = Fetched("", "", 0)
@@ -91,9 +95,6 @@ class _Extractor:
         return of_date[-1].slot if of_date and self.request.refresh else None
 
     def _fetch(self, date: datetime | None, target: Path) -> Fetched:
-        from forebay.sources.databases.connecting import connect
-        from forebay.sources.databases.querying import extract, source_query
-
         values = {**self.definition.params, "date": (date or midnight()).date()}
         with self.turns, connect(self.source.database, self.definition.folder) as session:
             query = source_query(session, self.source, values)
@@ -109,8 +110,6 @@ class _Extractor:
     def _extract_newer(
         self, session: Session, query: Query, date: datetime | None, target: Path
     ) -> str | None:
-        from forebay.sources.databases.cursors import Cursor, extract_newer
-
         refresh, corrected = self.request.refresh, self._corrected_slot(date)
         others = [one for one in self.versions if one.slot != corrected]
         standing = ("loaded",) if refresh else ("loaded", "retracted")
@@ -128,8 +127,6 @@ class _Extractor:
 
     def _retyped(self) -> dict[str, list[str]]:
         """A column that had to be loaded as text stays text: else its type would seem to change."""
-        from forebay.sources.databases.parquet import read_notes
-
         loaded = [one for one in self.versions if one.status == "loaded"]
         if self.feed.columns or self.feed.contract or not loaded:
             return {}

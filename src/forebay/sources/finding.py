@@ -19,6 +19,8 @@ from forebay.sources.files.stand_ins import StandIns
 from forebay.sources.files.waiting import Sight, Watch, describe, spell
 from forebay.sources.naming import param_folders
 from forebay.sources.offer import Known, Offer, Request
+lazy from forebay.sources.extracts import database_offers
+lazy from forebay.sources.lookup import look_up
 
 _log = logging.getLogger("forebay")
 
@@ -45,8 +47,6 @@ class _Search:
         self._wait = self._feed.wait or Wait(timeout=timedelta(0))
 
     def extracts(self, source: DatabaseSource) -> list[Offer]:
-        from forebay.sources.extracts import database_offers
-
         return database_offers(self._name, source, self._definition, self._request, self._known)
 
     def files(self, source: FileSource) -> list[Offer]:
@@ -114,8 +114,6 @@ class _Search:
     def _fallbacks(self) -> tuple[FileSource | DatabaseSource, ...]:
         if not isinstance(self._feed.fallback, Lookup):
             return self._feed.fallback
-        from forebay.sources.lookup import look_up
-
         return look_up(self._feed.fallback, self._name, self._definition, self._request.last)
 
     def _try(self, source: FileSource | DatabaseSource) -> tuple[list[Offer], str]:

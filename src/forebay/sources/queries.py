@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+lazy from forebay.sources.databases.querying import fetch_rows
+
 
 def query_rows(
     url: str, sql: str, values: Mapping[str, object], folder: Path
 ) -> list[dict[str, object]]:
-    from forebay.sources.databases.querying import fetch_rows
-
     return fetch_rows(url, sql, values, folder)

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
+lazy from botocore.session import Session
+
 from forebay.errors import DefinitionError, needs_extra
 from forebay.stores.settings import PROFILE, conceal_settings
 
@@ -49,8 +51,6 @@ def current_credential(settings: dict[str, str]) -> dict[str, Any]:
 
 @cache
 def _session(profile: str) -> Any:
-    from botocore.session import Session
-
     return Session(profile=profile or None)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+lazy import ctypes
 
 from forebay.stores.store import Content, Item, pour
 
@@ -189,8 +190,6 @@ def _sync(path: Path, forget: bool = False) -> None:
 
 
 def _sync_file_system(folder: Path) -> None:
-    import ctypes
-
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from obstore.exceptions import AlreadyExistsError, PreconditionError
+lazy from obstore import GetOptions, ObjectMeta
 
 from forebay.definition.address import Address
 from forebay.definition.source import Connection
@@ -22,10 +22,6 @@ from forebay.stores.clients import Client, client_for
 from forebay.stores.failures import explained
 from forebay.stores.settings import settings_for
 from forebay.stores.store import Content, Item, pour
-
-if TYPE_CHECKING:
-    from obstore import GetOptions, ObjectMeta
-
 
 _REQUESTS_AT_ONCE = 16
 _LARGE_FILES_AT_ONCE = 2

@@ -8,6 +8,7 @@ from forebay.definition.source import Connection, FileSource
 from forebay.errors import DefinitionError
 from forebay.stores.local import LocalStore
 from forebay.stores.store import Store
+lazy from forebay.stores.objects import ObjectStore
 
 
 def open_store(
@@ -22,8 +23,6 @@ def open_store(
             f"{address} cannot hold a lake or a Delta table, since SFTP has no atomic writes. "
             "Use a folder, s3://, az://, abfss:// or gs://."
         )
-    from forebay.stores.objects import ObjectStore
-
     return ObjectStore(address, connection, folder)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import StaticPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
@@ -12,9 +12,8 @@ from forebay.definition.database import DatabaseSource
 from forebay.sources.databases.connecting import connect, vendor_part
 from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.statements import distinct_names, spell_name, without_ending
-
-if TYPE_CHECKING:
-    from forebay.sources.databases.parquet import Written
+lazy from forebay.sources.databases.cells import Misfit, empty_frame
+lazy from forebay.sources.databases.parquet import Written, read_notes, write_extract
 
 _IN_A_TABLE = {"instant": "timestamp", "numeral": "string"}
 
@@ -42,8 +41,6 @@ def extract_to_parquet(
     source: DatabaseSource, values: Mapping[str, object], folder: Path, target: Path
 ) -> dict[str, str]:
     """Streams every row into a new file. Returns the stated types of what it holds as text."""
-    from forebay.sources.databases.parquet import read_notes
-
     with connect(source.database, folder) as session:
         query = source_query(session, source, values)
         stated = column_types(session, query)
@@ -75,9 +72,6 @@ def extract(
     The footer's `retyped` note holds the stated and the looser type of each such column. Given
     back as `retyped`, it keeps those columns loose while their stated types stay.
     """
-    from forebay.sources.databases.cells import Misfit, empty_frame
-    from forebay.sources.databases.parquet import write_extract
-
     stated = column_types(session, query)
     types = stated | {name: now for name, (was, now) in retyped.items() if stated.get(name) == was}
     while True:

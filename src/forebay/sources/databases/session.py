@@ -4,14 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
+
+lazy from sqlalchemy import URL, create_engine
 
 from forebay.definition.secrets import scrub
 from forebay.errors import ForebayError, SystemFault, UsageError
 from forebay.sources.databases.statements import name_parts, value_names, with_placeholders
-
-if TYPE_CHECKING:
-    from sqlalchemy import URL
 
 CONNECT_SECONDS = 20
 
@@ -50,8 +49,6 @@ class Session(ABC):
 
     def connect_arguments(self) -> tuple[list[Any], dict[str, Any]]:
         """What SQLAlchemy would give the driver for this URL."""
-        from sqlalchemy import create_engine
-
         positional, named = create_engine(self.url).dialect.create_connect_args(self.url)
         return list(positional), dict(named)
 

@@ -6,13 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
+
+lazy import polars as pl
 
 from forebay.definition.types import decimal_size
 from forebay.sources.databases.session import Query, Session
-
-if TYPE_CHECKING:
-    import polars as pl
 
 MARKERS = "_forebay_published"
 _MARKER_COLUMNS = {"table_name": "label", "feed": "label", "state": "document"}

@@ -14,6 +14,7 @@ from forebay.sources.files.disk import Disk, real_folder
 from forebay.sources.files.origin import Entry, Origin, Search
 from forebay.stores.opening import resolve
 from forebay.stores.settings import account_of
+lazy from forebay.sources.files.bucket import Bucket
 
 _ZONES = ("raw/", "quarantine/", "rejects/", "ledger/", "tables/", ".work/")
 _EVERYTHING = Pattern("**")
@@ -136,6 +137,4 @@ def open_origin(
         with needs_extra("sftp"):
             from forebay.sources.files.sftp import Server
         return Server(address, connection or Connection(), start)
-    from forebay.sources.files.bucket import Bucket
-
     return Bucket(address, connection, start)

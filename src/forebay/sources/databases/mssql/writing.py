@@ -7,14 +7,14 @@ join the published one in a single INSERT.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
+
+lazy import polars as pl
 
 from forebay.definition.secrets import scrub
 from forebay.errors import SystemFault
 from forebay.sources.databases.warehouse import SwappingWarehouse
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from forebay.sources.databases.finite import require_finite
 
 _DEDICATED_POOL = 6
 
@@ -106,10 +106,6 @@ class VendorWarehouse(SwappingWarehouse):
         self.session.run(f"INSERT INTO {self.table} ({listed}) SELECT {listed} FROM {aside.table}")
 
     def _copy(self, frames: Iterable[pl.DataFrame], columns: Iterable[str]) -> None:
-        import polars as pl
-
-        from forebay.sources.databases.finite import require_finite
-
         for frame in frames:
             require_finite(frame, columns, "SQL Server")
             plain = frame.cast({pl.Int8: pl.Int16, pl.Datetime("us", "UTC"): pl.Datetime("us")})

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
+
+lazy import polars as pl
 
 from forebay.errors import SystemFault, UsageError
 from forebay.sources.databases.warehouse import SwappingWarehouse
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from forebay.sources.databases.finite import require_finite
 
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0": "\\0"}
 _LOCK_SECONDS = 24 * 3600
@@ -72,10 +72,6 @@ class VendorWarehouse(SwappingWarehouse):
         self.define("RENAME TABLE " + ", ".join(f"{a.table} TO {b.table}" for a, b in moves))
 
     def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
-        import polars as pl
-
-        from forebay.sources.databases.finite import require_finite
-
         may_load = self.session.run("SELECT @@local_infile") == [(1,)]
         for frame in frames:
             require_finite(frame, columns, "MySQL")
@@ -88,8 +84,6 @@ class VendorWarehouse(SwappingWarehouse):
         self.session.connection.cursor().executemany(f"{into} VALUES ({places})", frame.rows())
 
     def _load(self, frame: pl.DataFrame, columns: Sequence[str]) -> None:
-        import polars as pl
-
         targets = [self.column(name) for name in columns]
         decoded = []
         for n, series in enumerate(frame):
@@ -115,8 +109,6 @@ class VendorWarehouse(SwappingWarehouse):
 
 
 def _plain(series: pl.Series) -> pl.Series:
-    import polars as pl
-
     if series.dtype == pl.Datetime:
         return series.dt.to_string("%Y-%m-%d %H:%M:%S%.6f")
     if series.dtype == pl.Boolean:
@@ -125,8 +117,6 @@ def _plain(series: pl.Series) -> pl.Series:
 
 
 def _escaped(series: pl.Series) -> pl.Series:
-    import polars as pl
-
     if series.dtype == pl.Binary:
         return series.bin.encode("hex")
     return series.str.replace_many(_ESCAPES) if series.dtype == pl.String else series

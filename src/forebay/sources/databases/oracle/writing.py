@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
+
+lazy import polars as pl
 
 from forebay.sources.databases.session import Session
 from forebay.sources.databases.warehouse import SwappingWarehouse
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class VendorWarehouse(SwappingWarehouse):
@@ -69,8 +68,6 @@ class VendorWarehouse(SwappingWarehouse):
             self.define(f"ALTER TABLE {old.table} RENAME TO {self.session.quote(new.parts[-1])}")
 
     def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
-        import polars as pl
-
         places = ", ".join(f":{n + 1}" for n in range(len(columns)))
         sql = f"INSERT INTO {self.table} ({self.listed(columns)}) VALUES ({places})"
         for frame in frames:

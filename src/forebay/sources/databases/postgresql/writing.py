@@ -3,13 +3,12 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
+
+lazy import polars as pl
 
 from forebay.errors import UsageError
 from forebay.sources.databases.warehouse import Warehouse
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
@@ -62,8 +61,6 @@ class VendorWarehouse(Warehouse):
         self.session.run(f"ANALYZE {self.table} ({self.listed(columns)})")
 
     def insert(self, frames: Iterable[pl.DataFrame], columns: Sequence[str]) -> None:
-        import polars as pl
-
         sql = f"COPY {self.table} ({self.listed(columns)}) FROM STDIN (FORMAT csv)"
         with self.session.connection.cursor().copy(sql) as copy:
             for frame in frames:
@@ -75,8 +72,6 @@ class VendorWarehouse(Warehouse):
 
 
 def _copied(series: pl.Series, name: str) -> pl.Series:
-    import polars as pl
-
     if series.dtype == pl.Binary:
         return ("\\x" + series.bin.encode("hex")).rename(series.name)
     if series.dtype == pl.String and series.str.contains("\0", literal=True).any():

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
+
+lazy import polars as pl
 
 from forebay.definition.types import decimal_size
 from forebay.sources.databases.warehouse import Warehouse
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _FLOAT_DIGITS = 15
 
@@ -54,8 +53,6 @@ class VendorWarehouse(Warehouse):
 
 
 def _cells(series: pl.Series) -> list[Any]:
-    import polars as pl
-
     if series.dtype == pl.Datetime:
         return series.dt.to_string("%Y-%m-%d %H:%M:%S%.6f").to_list()
     if series.dtype in (pl.Date, pl.Decimal):
