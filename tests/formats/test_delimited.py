@@ -15,9 +15,9 @@ ROWS = [("1", "Ada", "Leeds"), ("2", "Bo", "York")]
 CONTRACT = {"id": "string", "name": "string", "city": "string"}
 
 
-def zipped(*members):
+def zipped(*members, method=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w", method) as archive:
         for name, content in members:
             archive.writestr(name, content)
     return buffer.getvalue()
@@ -206,6 +206,14 @@ def test_every_stream_of_a_packed_file_counts(load, refusal, packing, padding):
     damaged = second[:30] + bytes([second[30] ^ 255]) + second[31:]
     assert "damaged" in refusal("b.csv", first + damaged)
     assert "cut short" in refusal("c.csv", first + second[:-5])
+
+
+@pytest.mark.parametrize("method", ["DEFLATED", "BZIP2", "LZMA", "ZSTANDARD"])
+def test_damage_in_a_zip_member_is_named(load, refusal, method):
+    packed = zipped(("a.csv", CLEAN), method=getattr(zipfile, f"ZIP_{method}"))
+    assert load("a.zip", packed)["rows_loaded"] == 2
+    start = packed.index(b"a.csv") + len("a.csv")
+    assert "damaged" in refusal("b.zip", packed[:start] + b"\xff" * 12 + packed[start + 12 :])
 
 
 def test_a_bare_record_type_does_not_choose_the_separator(load):

@@ -36,6 +36,24 @@ def test_shared_options_stand_on_either_side(site, cli, monkeypatch, line):
     assert cli(line).json["feeds"][0]["deliveries"][0]["name"] == "zone=a/one.csv"
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "status --project shut/forebay.yaml",
+        "run",
+        "compare sqlite:///shut/a.db inbox/a.csv --source-table t",
+    ],
+)
+def test_a_file_in_a_shut_folder_is_not_called_missing(site, line):
+    site.define(source="inbox/*", contract={"like": "shut/a.csv"}).deliver("a.csv", "x\n1\n")
+    (site.folder / "shut").mkdir(mode=0)
+    bound = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.getuid() == 0)
+    said = subprocess.run(
+        [*bound, COMMAND, *line.split()], cwd=site.folder, capture_output=True, text=True
+    )
+    assert "Permission denied" in said.stdout + said.stderr
+
+
 def test_suggested_commands_reach_the_same_project(shop, cli, monkeypatch):
     monkeypatch.chdir(shop.folder.parent)
     suggested = re.search(r"forebay (retract [^#]+)", cli("run --project project").out)[1]

@@ -19,6 +19,7 @@ from forebay.definition.references import References, params_in
 from forebay.definition.secrets import is_concealed
 from forebay.definition.source import Connection, FileSource, Hook
 from forebay.errors import DefinitionError
+from forebay.paths import is_missing
 
 
 class ProjectFile(Model):
@@ -118,7 +119,7 @@ def _in_words(hook: Node) -> Node:
 
 
 def _read(path: Path) -> Node:
-    if not path.exists():
+    if is_missing(path):
         raise DefinitionError(
             f"There is no project file at {path}. Give its path with --project, "
             "or write one with `forebay init SOURCE`"

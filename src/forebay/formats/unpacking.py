@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -32,6 +32,10 @@ _DAMAGE: tuple[Any, ...] = (
     lzma.LZMAError,
     zipfile.BadZipFile,
 )
+with suppress(ImportError):  # Python may be built without zstd
+    from compression.zstd import ZstdError
+
+    _DAMAGE += (ZstdError,)
 _MOST_LAYERS = 3
 _BLOCK = 2**20
 

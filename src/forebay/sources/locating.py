@@ -7,6 +7,7 @@ from pathlib import Path
 
 from forebay.definition.source import Connection, FileSource
 from forebay.errors import SystemFault, UsageError
+from forebay.paths import is_missing
 from forebay.sources.files.disk import Disk
 from forebay.sources.files.listing import File, Listing, open_origin, safe_name
 from forebay.sources.files.origin import Entry, Origin
@@ -24,9 +25,10 @@ def locate(
     """One file. A remote one is copied below `scratch`, and keeps its own name."""
     address, connection = resolve(location, connections)
     if address.kind == "local":
-        if not address.local(folder).is_file():
-            raise UsageError(f"There is no file at {address.local(folder)}.")
-        return address.local(folder)
+        path = address.local(folder)
+        if is_missing(path) or not path.is_file():
+            raise UsageError(f"There is no file at {path}.")
+        return path
     parent, slash, name = address.path.rpartition("/")
     origin = open_origin(address, connection, folder)
     try:

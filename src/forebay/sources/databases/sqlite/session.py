@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forebay.errors import UsageError
+from forebay.paths import is_missing
 from forebay.sources.databases.session import Query, Session
 
 _PASSING = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "PROTOCOL", "INTERRUPT")
@@ -25,7 +26,7 @@ class VendorSession(Session):
         file = Path(self.url.database or "")
         if self.writable:
             file.parent.mkdir(parents=True, exist_ok=True)
-        elif not file.is_file():
+        elif is_missing(file) or not file.is_file():
             raise UsageError(
                 f"There is no SQLite file at {file}. Three slashes start from the project's "
                 "folder (sqlite:///data.db), and four from the root."
