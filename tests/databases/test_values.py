@@ -131,6 +131,32 @@ def test_every_type_comes_through_exactly(request, tmp_path, fixture, cases):
     ] == utc
 
 
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT * FROM t", [(1, b"a", None)]),
+        ("SELECT * FROM v", [(1, b"a", None)]),
+        ("SELECT * FROM anything", [("b",)]),
+        ("SELECT loose AS x, photo AS y FROM t", [(1, b"a")]),
+        ("SELECT loose AS photo FROM t", [(1,)]),
+        ("SELECT CAST(loose AS BLOB) AS x FROM t", [(b"1",)]),
+        ("SELECT CAST(1 AS INTEGER) AS x UNION ALL SELECT 'a'", [("1",), ("a",)]),
+        ("SELECT value FROM json_each('[1, 2]')", [(1,), (2,)]),
+    ],
+)
+def test_sqlite_gives_bytes_only_for_blobs(sqlite, tmp_path, query, expected):
+    sqlite.sql(
+        "CREATE TABLE t (loose, photo blob, empty blob)",
+        "INSERT INTO t VALUES (1, x'61', NULL)",
+        "CREATE VIEW v AS SELECT * FROM t",
+        "CREATE TABLE anything (photo ANY) STRICT",
+        "INSERT INTO anything VALUES ('b')",
+    )
+    frame = extracted(sqlite, tmp_path, query=query)
+    assert frame.rows() == expected
+    assert frame.schema.get("empty", pl.Binary) == pl.Binary
+
+
 def test_a_misfit_far_into_a_table_still_makes_its_column_text(sqlite, tmp_path):
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9000)"
     sqlite.sql(

@@ -1,6 +1,7 @@
 """SQLite's rows. Any cell may hold any type, so a declared type is only the first to be tried."""
 
 import re
+import sqlite3
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import partial
@@ -25,6 +26,8 @@ _DECLARED = {
     "BLOB": "binary",
 }
 _DECIMAL = re.compile(r"(?:NUMERIC|DECIMAL|NUMBER)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
+_BLOBS_OF_TABLE = """SELECT c.name FROM sqlite_master t, pragma_table_xinfo(t.name) c
+    WHERE t.type = 'table' AND t.name = :table AND c.type LIKE '%BLOB%'"""
 # What to try first when a value does not fit a declared type. Text and binary come after.
 _LOOSER = {"null": ("integer", "float"), "timestamp": ("instant",)}
 
@@ -34,18 +37,45 @@ def describe(session: Session, query: Query) -> Types:
     sql = with_placeholders(query.sql, session.vendor, lambda _: "NULL")
     session.run(f"CREATE TEMP VIEW _forebay_query AS {sql}")
     columns = session.run("PRAGMA temp.table_info(_forebay_query)")
+    # A view also says BLOB for a column with no type, and for one that a UNION fills with two.
+    blobs = _declared_blobs(session) if any(one[2] == "BLOB" for one in columns) else set()
     session.run("DROP VIEW temp._forebay_query")
     names = [name for _, name, *_ in columns]
     # A view calls the second `id` `id:1`, and knows no bound value's name: ask the query itself.
     if any(":" in name or "NULL" in name for name in names):
         names = [name for name, *_ in session.execute(query).description]
-    types = [_declared_type(column[2].upper()) for column in columns]
+    types = [
+        "null" if said == "BLOB" and name.lower() not in blobs else _declared_type(said.upper())
+        for name, (_, _, said, *_) in zip(names, columns, strict=True)
+    ]
     return dict(zip(distinct_names(names), types, strict=True))
 
 
 def read(session: Session, query: Query, types: Types) -> Iterator[pl.DataFrame]:
     to_frame = partial(_frame, describe(session, query), types)
     yield from cells.fetched_frames(session.execute(query), to_frame)
+
+
+def _declared_blobs(session: Session) -> set[str]:
+    """The names of the columns that the view reads and their tables declare as BLOB."""
+    read: set[tuple[str, str]] = set()
+
+    def note(action: int, table: str, column: str, *_: object) -> int:
+        if action == sqlite3.SQLITE_READ:
+            read.add((table, column))
+        return sqlite3.SQLITE_OK
+
+    session.connection.set_authorizer(note)
+    try:
+        session.run("EXPLAIN SELECT * FROM temp._forebay_query")
+    finally:
+        session.connection.set_authorizer(None)
+    return {
+        column.lower()
+        for table in {table for table, _ in read}
+        for (column,) in session.run(_BLOBS_OF_TABLE, table=table)
+        if (table, column) in read
+    }
 
 
 def _declared_type(declared: str) -> str:
