@@ -48,8 +48,8 @@ def prop(name, kind, options=None, **keys):
 def workbook(*sheets):
     content = io.BytesIO()
     with xlsxwriter.Workbook(content) as book:
-        for rows in sheets:
-            sheet = book.add_worksheet()
+        for place, rows in enumerate(sheets):
+            sheet = book.add_worksheet(str(len(sheets) - place))  # names that are other positions
             for at, row in enumerate(rows):
                 sheet.write_row(at, 0, row)
     return content.getvalue()

@@ -74,7 +74,9 @@ def _usual_sheet(book: CalamineWorkbook, opening: Opening) -> CalamineSheet:
 
 def _named_sheet(book: CalamineWorkbook, wanted: str | int) -> CalamineSheet:
     names = [name_key(name) for name in book.sheet_names]
-    if name_key(str(wanted)) in names:
+    if position := re.fullmatch(r"\[([1-9][0-9]{0,9})\]", str(wanted)):
+        wanted = int(position[1])
+    elif name_key(str(wanted)) in names:
         return _load(book, book.sheet_names[names.index(name_key(str(wanted)))])
     if isinstance(wanted, int) and wanted <= len(names):
         return _load(book, book.sheet_names[wanted - 1])

@@ -93,7 +93,7 @@ def _read_settings(settings: dict[str, Any], parameters: dict[str, Any], schema:
         format["escape"] = None
     if format["type"] == "excel":
         if not format.get("sheet") and (index := setting("sheetIndex", "sheet")):
-            format["sheet"] = whole_number(index, "sheetIndex") + 1
+            format["sheet"] = f"[{whole_number(index, 'sheetIndex') + 1}]"
         if cells := setting("range", "skip_rows"):
             read_range(cells, schema)
     if settings.get("rowDelimiter"):

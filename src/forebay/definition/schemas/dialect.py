@@ -36,7 +36,7 @@ def read_dialect(dialect: dict[str, Any], schema: Schema) -> None:
     """After the fields, which decide what a comment would be read as."""
     if sheet := dialect.get("sheetNumber") or dialect.get("sheet"):
         named = "sheetNumber" not in dialect and not str(sheet).isdecimal()
-        schema.format["sheet"] = sheet if named else whole_number(sheet, "sheetNumber")
+        schema.format["sheet"] = sheet if named else f"[{whole_number(sheet, 'sheetNumber')}]"
     for theirs, ours in _SETTINGS.items():
         if dialect.get(theirs) is not None:
             schema.format[ours] = dialect[theirs]
