@@ -18,6 +18,7 @@ import workloads
 
 CACHE = Path(os.environ.get("YARDSTICK_CACHE", Path(tempfile.gettempdir()) / "yardstick"))
 FOREBAY = str(Path(sys.executable).with_name("forebay"))
+OLDER_PYTHONS = {"dbt": ">=3.11,<3.14"}  # for peers that fail on ours
 
 
 @dataclass
@@ -51,7 +52,8 @@ def dataset(shape: workloads.Shape, rows: int) -> Path:
 def peer_python(name: str, packages: list[str]) -> Path:
     home = CACHE / "environments" / name
     if not (home / "ready").exists():
-        subprocess.check_call(["uv", "venv", "-q", "--clear", home])
+        python = OLDER_PYTHONS.get(name, sys.executable)
+        subprocess.check_call(["uv", "venv", "-q", "--clear", "--no-project", "-p", python, home])
         subprocess.check_call(
             ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", home, *packages]
         )
