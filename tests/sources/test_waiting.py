@@ -373,7 +373,7 @@ def test_a_broken_hook_is_reported_and_leaves_the_exit_code(site, caplog):
     ],
 )
 def test_the_hook_hears_of_a_run_that_cannot_start(site, feed, words):
-    top = {"params": {"to": "it's told.json"}, "on_failure": {"command": "tee ${to}"}}
+    top = {"params": {"to": "it's told.json"}, "on_failure": {"command": "tee ${ to }"}}
     site.define(top, source="inbox/*.csv", **feed)
     assert site.cli("plan", *words).returncode == 2
     assert not list(site.folder.glob("*told*"))

@@ -1,6 +1,5 @@
 """Reads the project file."""
 
-import shlex
 from collections.abc import Collection, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -15,7 +14,7 @@ from forebay.definition.defaults import with_defaults
 from forebay.definition.feed import Definition, Feed
 from forebay.definition.model import Misfit, Model, nearest
 from forebay.definition.nodes import Node, parse, read_text
-from forebay.definition.references import References, params_in
+from forebay.definition.references import References, params_in, split_words
 from forebay.definition.secrets import is_concealed
 from forebay.definition.source import Connection, FileSource, Hook
 from forebay.errors import DefinitionError
@@ -109,7 +108,7 @@ def _in_words(hook: Node) -> Node:
     if command is None or not isinstance(command.value, str):
         return hook
     try:
-        words = shlex.split(command.value)
+        words = split_words(command.value)
     except ValueError as error:
         raise command.error(f"on_failure.command: {error}") from None
     if len(words) < 2:

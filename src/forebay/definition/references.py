@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -166,6 +167,12 @@ class References:
 
 def is_bound(param: str, sql: str) -> bool:
     return re.search(rf":{re.escape(param)}\b", sql) is not None
+
+
+def split_words(command: str) -> list[str]:
+    """As a shell would, but a space inside a reference ends no word."""
+    joined = _REFERENCE.sub(lambda found: found[0].replace(" ", "\0"), command)
+    return [word.replace("\0", " ") for word in shlex.split(joined)]
 
 
 def params_in(node: Node) -> set[str]:
