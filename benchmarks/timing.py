@@ -18,7 +18,7 @@ import workloads
 
 CACHE = Path(os.environ.get("YARDSTICK_CACHE", Path(tempfile.gettempdir()) / "yardstick"))
 FOREBAY = str(Path(sys.executable).with_name("forebay"))
-OLDER_PYTHONS = {"dbt": ">=3.11,<3.14"}  # for peers that fail on ours
+OLDER_PYTHONS = dict.fromkeys(["dbt", "datacompy"], ">=3.11,<3.14")  # they fail on ours
 
 
 @dataclass
