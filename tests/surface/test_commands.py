@@ -219,6 +219,28 @@ def test_ctrl_c_ends_a_wait_cleanly(site):
             assert process.stderr.read().startswith("Interrupted.")
 
 
+def test_ctrl_c_lets_an_import_finish(site):
+    site.define(source="inbox/*.csv", wait={"timeout": "20s", "sleep": "20s"})
+    script = """
+import signal, sys
+from forebay.cli.main import main
+
+class Interrupter:
+    def find_spec(self, name, *_):
+        if name == "forebay.project":
+            signal.raise_signal(signal.SIGINT)
+            print("went on", flush=True)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupter())
+main()
+"""
+    command = [sys.executable, "-c", script, "run"]
+    done = subprocess.run(command, cwd=site.folder, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (130, "went on\n")
+    assert "Interrupted." in done.stderr
+
+
 def on_a_terminal(command, folder, **env):
     ours, theirs = pty.openpty()
     env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **env}

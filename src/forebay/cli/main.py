@@ -3,21 +3,19 @@
 import gc
 import io
 import logging
-import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated
 lazy from importlib.metadata import version
 
 import typer
 
 from forebay.cli import compare, demo, discover, feeds, options, reporting, viewing
+from forebay.cli.interrupts import INTERRUPTED, stop, watch_for_interrupts
 from forebay.cli.output import complain, say, say_json, start_logging
 from forebay.cli.process import prepare_process
 from forebay.errors import ForebayError, SystemFault, UsageError
-
-INTERRUPTED = 130
 
 _EPILOG = """\b
 Exit codes:
@@ -83,29 +81,16 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.unraisablehook = _stop_if_interrupted
+    watch_for_interrupts()
     try:
         code = execute(sys.argv[1:])
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     except KeyboardInterrupt:
-        _stop()
+        stop()
     if code == INTERRUPTED:
-        _stop()
+        stop()
     gc.freeze()  # spares a last, full collection
     sys.exit(code)
-
-
-def _stop() -> NoReturn:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    complain("Interrupted. Nothing is lost: run the command again to finish.")
-    os._exit(INTERRUPTED)  # other feeds' threads may be waiting for hours, and a kill loses nothing
-
-
-def _stop_if_interrupted(failure: sys.UnraisableHookArgs) -> None:
-    """Python would drop a Ctrl-C that comes during a finaliser."""
-    if failure.exc_type is KeyboardInterrupt:
-        _stop()
-    sys.__unraisablehook__(failure)
 
 
 def execute(words: Sequence[str]) -> int:
