@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
+MISSING = (FileNotFoundError, NotADirectoryError)
+
 
 def is_missing(path: Path) -> bool:
     """Raises for a folder that may not be entered, where `Path.exists` would just say no."""
     try:
         path.stat()
-    except FileNotFoundError, NotADirectoryError:
+    except MISSING:
         return True
     return False
+
+
+def is_file(path: Path) -> bool:
+    return not is_missing(path) and path.is_file()

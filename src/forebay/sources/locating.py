@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forebay.definition.source import Connection, FileSource
 from forebay.errors import SystemFault, UsageError
-from forebay.paths import is_missing
+from forebay.paths import is_file
 from forebay.sources.files.disk import Disk
 from forebay.sources.files.listing import File, Listing, open_origin, safe_name
 from forebay.sources.files.origin import Entry, Origin
@@ -26,7 +26,7 @@ def locate(
     address, connection = resolve(location, connections)
     if address.kind == "local":
         path = address.local(folder)
-        if is_missing(path) or not path.is_file():
+        if not is_file(path):
             raise UsageError(f"There is no file at {path}.")
         return path
     parent, slash, name = address.path.rpartition("/")

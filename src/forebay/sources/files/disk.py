@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from forebay.errors import SystemFault
+from forebay.paths import MISSING
 from forebay.sources.files.origin import Entry, Search, digest_file
 from forebay.sources.offer import Fetched
 
 _SMALL = 1 << 20
 _CLOCK_TICK = 0.02
-_MISSING = (FileNotFoundError, NotADirectoryError)
 
 
 class Disk:
@@ -49,13 +49,13 @@ class Disk:
                         elif self._may_follow(found.path, (*links, root + below)):
                             pending.append((key + "/", (*links, root + below)))
                 except OSError as error:
-                    if not (isinstance(error, _MISSING) or error.errno == errno.ELOOP):
+                    if not (isinstance(error, MISSING) or error.errno == errno.ELOOP):
                         raise
 
     def stat(self, folder: str, key: str) -> Entry | None:
         try:
             found = os.stat(self.full_path(folder + key))
-        except _MISSING:
+        except MISSING:
             return None
         return _entry(key, found) if stat.S_ISREG(found.st_mode) else None
 
@@ -72,7 +72,7 @@ class Disk:
             fetched = (_copy_small if entry.size <= _SMALL else _copy_large)(path, target)
             unchanged = _mark(os.stat(path)) == entry.mark and fetched.size == entry.size
         except OSError as error:
-            if isinstance(error, _MISSING) and error.filename == path:
+            if isinstance(error, MISSING) and error.filename == path:
                 return None
             raise SystemFault(f"Could not copy {path} to {target}: {error.strerror}.") from error
         return fetched if unchanged else None
@@ -96,7 +96,7 @@ def _scan(folder: str) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
             yield from entries
-    except _MISSING:
+    except MISSING:
         return
     except OSError as error:
         raise SystemFault(f"Could not list the folder {folder}: {error.strerror}.") from error

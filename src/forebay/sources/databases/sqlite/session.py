@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forebay.errors import UsageError
-from forebay.paths import is_missing
+from forebay.paths import is_file
 from forebay.sources.databases.session import Query, Session
 
 _PASSING = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "PROTOCOL", "INTERRUPT")
@@ -26,7 +26,7 @@ class VendorSession(Session):
         file = Path(self.url.database or "")
         if self.writable:
             file.parent.mkdir(parents=True, exist_ok=True)
-        elif is_missing(file) or not file.is_file():
+        elif not is_file(file):
             raise UsageError(
                 f"There is no SQLite file at {file}. Three slashes start from the project's "
                 "folder (sqlite:///data.db), and four from the root."
