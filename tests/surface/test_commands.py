@@ -241,6 +241,31 @@ main()
     assert "Interrupted." in done.stderr
 
 
+@pytest.mark.parametrize("answer", ["raise RuntimeError", "pass"])
+def test_ctrl_c_ends_the_command_whatever_a_library_makes_of_it(site, answer):
+    site.define(source="inbox/*.csv", wait={"timeout": "20s", "sleep": "20s"})
+    script = f"""
+import signal
+from forebay import Project
+from forebay.cli.main import main
+
+def load(*words, real=Project.load, **keys):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        {answer}
+    return real(*words, **keys)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Project.load = load
+main()
+"""
+    command = [sys.executable, "-c", script, "run"]
+    done = subprocess.run(command, cwd=site.folder, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (130, "")
+    assert "RuntimeError" not in done.stderr
+
+
 def on_a_terminal(command, folder, **env):
     ours, theirs = pty.openpty()
     env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **env}

@@ -11,7 +11,9 @@ from typing import NoReturn
 from forebay.cli.output import complain
 
 INTERRUPTED = 130
-_RETRY_SECONDS = 0.02
+interrupted = threading.Event()
+"""A library may turn the KeyboardInterrupt into an error of its own."""
+_IMPORT_SECONDS, _UNWINDING_SECONDS = 0.02, 5
 
 
 def watch_for_interrupts() -> None:
@@ -29,11 +31,15 @@ def stop() -> NoReturn:
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """Waits for an import to end, since a native library that is cut short there panics."""
     files = (one.f_code.co_filename for one, _ in traceback.walk_stack(frame))
-    if not any(file.startswith("<frozen importlib") for file in files):
-        raise KeyboardInterrupt
-    again = threading.Timer(_RETRY_SECONDS, os.kill, (os.getpid(), number))
+    importing = any(file.startswith("<frozen importlib") for file in files)
+    interrupted.set()
+    # The signal comes again even after the exception is raised, since a library may swallow that.
+    delay = _IMPORT_SECONDS if importing else _UNWINDING_SECONDS
+    again = threading.Timer(delay, os.kill, (os.getpid(), number))
     again.daemon = True
     again.start()
+    if not importing:
+        raise KeyboardInterrupt
 
 
 def _stop_if_interrupted(failure: sys.UnraisableHookArgs) -> None:

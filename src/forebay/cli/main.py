@@ -12,7 +12,7 @@ lazy from importlib.metadata import version
 import typer
 
 from forebay.cli import compare, demo, discover, feeds, options, reporting, viewing
-from forebay.cli.interrupts import INTERRUPTED, stop, watch_for_interrupts
+from forebay.cli.interrupts import INTERRUPTED, interrupted, stop, watch_for_interrupts
 from forebay.cli.output import complain, say, say_json, start_logging
 from forebay.cli.process import prepare_process
 from forebay.errors import ForebayError, SystemFault, UsageError
@@ -87,7 +87,7 @@ def main() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     except KeyboardInterrupt:
         stop()
-    if code == INTERRUPTED:
+    if code == INTERRUPTED or interrupted.is_set():
         stop()
     gc.freeze()  # spares a last, full collection
     sys.exit(code)
@@ -103,6 +103,8 @@ def execute(words: Sequence[str]) -> int:
     except KeyboardInterrupt, SystemExit:
         raise
     except BaseException as error:  # a panic in a library's Rust code is no Exception
+        if interrupted.is_set():
+            return INTERRUPTED
         logging.getLogger("forebay").debug("The command failed", exc_info=True)
         known = _explained(error)
         if "--json" in words:
