@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import time
@@ -94,6 +95,7 @@ class Relay:
     def __init__(self, port):
         self._target, self._asked = port, bytearray()
         self.budget, self.recovers = float("inf"), False
+        self._reset, self._counting = None, threading.Lock()
         self._door = socket.create_server(("127.0.0.1", 0))
         self.port = self._door.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -109,6 +111,15 @@ class Relay:
         lines, self._asked = self._asked.decode(errors="replace").splitlines(), bytearray()
         return [line for line in lines if line.endswith("HTTP/1.1")]
 
+    def reset(self, request, *, landed):
+        """Breaks the connection of the HTTP request with this number from now, once: before the
+        server has it or, if `landed`, as the server answers."""
+        self._reset = (request, landed)
+
+    @property
+    def has_reset(self):
+        return self._reset is None
+
     def close(self):
         self._door.shutdown(socket.SHUT_RDWR)
         self._door.close()
@@ -118,14 +129,21 @@ class Relay:
             while True:
                 client, _ = self._door.accept()
                 server = socket.create_connection(("127.0.0.1", self._target))
-                for ends in ((client, server, False), (server, client, True)):
+                doomed = threading.Event()
+                for ends in ((client, server, False, doomed), (server, client, True, doomed)):
                     threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
-    def _carry(self, source, sink, answering):
+    def _carry(self, source, sink, answering, doomed):
         with source, suppress(OSError):
             while data := source.recv(65536):
                 if not answering:
                     self._asked += data
+                    if self._dooms(data, doomed):
+                        _abort(source)
+                        return
+                elif doomed.is_set():
+                    _abort(sink)
+                    return
                 elif (left := self.budget - len(data)) >= 0:
                     self.budget = left
                 else:
@@ -133,6 +151,24 @@ class Relay:
                     break
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)
+
+    def _dooms(self, data, doomed):
+        """Whether the connection is to break at once."""
+        with self._counting:
+            if not self._reset or not data.partition(b"\r\n")[0].endswith(b" HTTP/1.1"):
+                return False
+            request, landed = self._reset
+            self._reset = (request - 1, landed) if request else None
+        if not request:
+            doomed.set()
+        return not request and not landed
+
+
+def _abort(connection):
+    """The peer sees a reset, and not an orderly end."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.shutdown(socket.SHUT_RD)  # wakes the thread that reads it
+    connection.close()
 
 
 class ObjectService:

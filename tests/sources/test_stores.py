@@ -3,16 +3,17 @@
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import polars as pl
 import pytest
 from deltalake import write_deltalake
-from services import Azurite, free_port
+from services import Azurite, Minio, Relay, free_port
 from support import read_delta
 
 from forebay.definition.source import Connection, FileSource
 from forebay.errors import DefinitionError, SystemFault
-from forebay.stores import objects
+from forebay.stores import failures, objects
 from forebay.stores.opening import open_store
 
 AWKWARD = "a b/100% #1?[x]{y}+é=%41~*.csv"
@@ -75,6 +76,57 @@ def test_one_of_many_racers_gets_a_key(store):
         won = list(pool.map(lambda number: store.put_new("k", b"%d" % number), range(8)))
     assert won.count(True) == 1
     assert store.get("k") == b"%d" % won.index(True)
+
+
+@pytest.mark.parametrize("landed", [False, True])
+def test_one_broken_connection_changes_no_answer(service, landed, tmp_path):
+    url = service.bucket()
+    with Relay(service.port) as relay:
+        endpoint = service.endpoint.replace(str(service.port), str(relay.port))
+        store = connect(url, tmp_path, **{**service.connection, "endpoint": endpoint})
+        for act, expected in (
+            (lambda: store.put_new("k", b"first"), True),
+            (lambda: store.put_new("k", b"second"), False),
+            (lambda: store.put("other", b"abc"), 3),
+            (lambda: store.copy("k", "copy"), None),
+            (lambda: store.delete(["other"]), None),
+            (lambda: store.get("copy"), b"first"),
+            (lambda: store.stat("k").size, 5),
+            (lambda: sorted(one.key for one in store.list()), ["copy", "k"]),
+        ):
+            relay.reset(0, landed=landed)
+            assert act() == expected
+            assert relay.has_reset
+
+
+@pytest.mark.parametrize("conflicts", [2, 99])
+def test_a_conflict_that_leaves_the_key_free_is_no_lost_race(conflicts, tmp_path, monkeypatch):
+    """S3's answer to two conditional writes at once, which MinIO never gives."""
+    monkeypatch.setattr(failures, "_PAUSES", (0, 0, 0))
+    statuses = iter([409] * conflicts + [200])
+
+    class Bucket(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(next(statuses))
+            self.send_header("ETag", '"1"')
+            self.end_headers()
+
+        def do_GET(self):
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Bucket) as server, ThreadPoolExecutor(1) as pool:
+        pool.submit(server.serve_forever, 0.01)
+        try:
+            store = connect("s3://b", tmp_path, **Minio(server.server_port, None).connection)
+            if conflicts == 2:
+                assert store.put_new("k", b"x")
+                assert next(statuses, None) is None
+            else:
+                with pytest.raises(SystemFault, match="another write was in the way"):
+                    store.put_new("k", b"x")
+        finally:
+            server.shutdown()
 
 
 def test_large_files_travel_in_parts(store, tmp_path, monkeypatch):

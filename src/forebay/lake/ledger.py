@@ -71,8 +71,7 @@ class Ledger:
             "facts": entry.facts,
         }
         key, data = self._key(self.number + 1), json.dumps(body).encode()
-        # A retried request can find the key taken by its own first try.
-        if not self._store.put_new(key, data) and self._store.get(key) != data:
+        if not self._store.put_new(key, data):
             raise Overtaken
         self.state.put(entry.deliveries)
         self._apply({**body, "deliveries": []})

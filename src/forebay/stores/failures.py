@@ -1,8 +1,9 @@
 """Turns an object store's errors into messages that say whether running again can help."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from obstore import exceptions
 
@@ -15,9 +16,24 @@ _REFUSED = re.compile(
 )
 _WRONG_REGION = re.compile(r"incorrectly configured region|AuthorizationHeaderMalformed")
 _BAD_KEY = re.compile(r"InvalidPath|Could not parse path|illegal character|empty path segment")
+_CUT_OFF = re.compile(r"HttpError \{\s+kind: (?:Interrupted|Timeout|Unknown)")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 _CAUSE = re.compile(r'message: "([^"]+)"')
 _QUERY = re.compile(r"(https?://[^\s?]+)\?\S+")
+_PAUSES = (0.05, 0.2, 1, 3)
+
+
+class Unsettled(SystemFault):
+    """The request may or may not have taken effect."""
+
+
+def insist[R](request: Callable[[], R]) -> R:
+    """For a conditional write or a delete, which the client does not repeat once it was sent."""
+    for pause in _PAUSES:
+        with suppress(Unsettled):
+            return request()
+        time.sleep(pause)
+    return request()
 
 
 @contextmanager
@@ -63,4 +79,5 @@ def _translate(error: Exception, failure: str) -> Exception:
             f"{failure}: {cause}. A key cannot hold `//`, a `.` or `..` folder or a control "
             "character. Rename it, or choose a folder without it."
         )
-    return SystemFault(f"{failure}: {cause}. Running again may help.")
+    fault = Unsettled if _CUT_OFF.search(text) else SystemFault
+    return fault(f"{failure}: {cause}. Running again may help.")

@@ -66,7 +66,7 @@ class LocalStore:
         except FileExistsError:
             if not self.local_path(key).exists():
                 raise
-            return False
+            return self.get(key) == data
         return True
 
     def upload(self, files: Iterable[tuple[str, Path]]) -> None:

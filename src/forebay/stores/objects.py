@@ -19,7 +19,7 @@ from forebay.definition.source import Connection
 from forebay.errors import SystemFault
 from forebay.stores.aws import with_keys
 from forebay.stores.clients import Client, client_for
-from forebay.stores.failures import explained
+from forebay.stores.failures import Unsettled, explained, insist
 from forebay.stores.settings import settings_for
 from forebay.stores.store import Content, Item, pour
 
@@ -105,12 +105,7 @@ class ObjectStore:
         return size
 
     def put_new(self, key: str, data: bytes) -> bool:
-        with self._doing("write", key):
-            try:
-                self._client.put(self._prefix + key, data, mode="create")
-            except AlreadyExistsError, PreconditionError:
-                return False
-        return True
+        return insist(lambda: self._claim(key, data))
 
     def upload(self, files: Iterable[tuple[str, Path]]) -> None:
         sized = [(key, path, path.stat().st_size) for key, path in files]
@@ -142,7 +137,7 @@ class ObjectStore:
             self.upload([(to, Path(folder, "copy"))])
 
     def delete(self, keys: Iterable[str]) -> None:
-        side_by_side(self._delete, [*keys])
+        side_by_side(lambda key: insist(lambda: self._delete(key)), [*keys])
 
     @property
     def _client(self) -> Client:
@@ -169,6 +164,18 @@ class ObjectStore:
             self._client.put(
                 self._prefix + key, data, chunk_size=part, max_concurrency=_PARTS_AT_ONCE
             )
+
+    def _claim(self, key: str, data: bytes) -> bool:
+        with self._doing("write", key), suppress(AlreadyExistsError, PreconditionError):
+            self._client.put(self._prefix + key, data, mode="create")
+            return True
+        with suppress(FileNotFoundError):
+            return self.get(key) == data
+        # S3 answers 409 while another write is in flight, and the client calls that "taken".
+        raise Unsettled(
+            f"Could not write {self._spell(key)}: another write was in the way. "
+            "Running again may help."
+        )
 
     def _read_range(self, item: Item, start: int, target: Path) -> bool:
         options: GetOptions = {}

@@ -52,7 +52,8 @@ class Store(Protocol):
         """Returns the size."""
 
     def put_new(self, key: str, data: bytes) -> bool:
-        """Writes only if the key is free. Returns whether it was."""
+        """Writes only if the key is free. Returns whether it now holds this data, since a request
+        that a network repeats can find the key taken by its own first try."""
 
     def upload(self, files: Iterable[tuple[str, Path]]) -> None:
         """Stores local files that nobody will change, side by side. A folder may hard-link them."""
