@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 from typing import Any
 
 from forebay.definition.feed import Feed
@@ -77,6 +78,8 @@ def _unmasked(recorded: Any, today: Any) -> Any:
     raise _Forgotten
 
 
+@cache
 def _digest(text: str) -> str:
-    """Long enough to notice a change, and too short to confirm many guesses."""
-    return MASK + hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
+    """Long enough to notice a change, too short to confirm many guesses, and slow to guess at."""
+    secret = text.encode(errors="surrogateescape")
+    return MASK + hashlib.scrypt(secret, salt=b"forebay", n=2**14, r=8, p=1, dklen=4).hex()
