@@ -184,3 +184,26 @@ def test_compare_checks_the_dates_that_had_to_be_extracted_as_text(sqlite):
     sqlite.sql("CREATE TABLE t (v date)", "INSERT INTO t VALUES ('2024-02-30'), ('0004-01-01')")
     side = Side(sqlite.url, table="t")
     assert compare(side, side).source.corrupt == 2
+
+
+def test_compare_reads_a_feeds_own_database_in_its_time_zone(site, database):
+    naive = "timestamp" if database.vendor == "postgresql" else "datetime"
+    database.sql(
+        f"CREATE TABLE visits (id int, seen {naive})",
+        "INSERT INTO visits VALUES (1, '2026-07-01 12:00:00')",
+    )
+    feed = {
+        "source": {"database": database.url, "table": "visits"},
+        "format": {"timezone": "Europe/Paris"},
+        "mode": "replace",
+    }
+
+    def matches(**side):
+        return compare("t", Side(database.url, **side), key="id", project=site.project).match
+
+    site.define(**feed).run()
+    assert site.rows("seen") == [(datetime(2026, 7, 1, 10, tzinfo=UTC),)]
+    assert matches(table="visits") and matches(query="SELECT id, seen FROM visits")
+    assert not matches(table="visits", format={"timezone": "UTC"})
+    site.define(**feed, publish={"database": database.url, "table": "copied"}).run()
+    assert matches(table="visits") and matches(query="SELECT id, seen FROM copied")

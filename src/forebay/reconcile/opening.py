@@ -32,6 +32,7 @@ from forebay.stores.opening import open_store
 lazy from forebay.definition.loader import load_definition, project_file
 lazy from forebay.pipeline.contracts import resolve_contract
 lazy from forebay.reconcile import tables
+lazy from forebay.sources.databases.connecting import whereabouts
 lazy from forebay.sources.databases.querying import extract_to_parquet
 
 FEED = "feed:"
@@ -118,6 +119,17 @@ class Setting:
             for path in paths
         )
 
+    def extracts(self, feed: Feed, read: DatabaseSource) -> bool:
+        """Whether these rows come from a feed's own source, and not from what it publishes."""
+        source = feed.source
+        if not isinstance(source, DatabaseSource):
+            return False
+        place, home = whereabouts(read.database, self.folder), self.definition.folder
+        if feed.publish and whereabouts(feed.publish.database, home) == place:
+            same_rows = (read.table, read.query) == (source.table, source.query)
+            return same_rows and whereabouts(source.database, home) == place
+        return whereabouts(source.database, home) == place
+
 
 @dataclass(frozen=True)
 class Opener:
@@ -138,7 +150,7 @@ class Opener:
         text = conceal_passwords(os.fspath(side.data))
         if _DATABASE.match(text):
             _takes_only(side, word, "a database", "table", "query")
-            return self._database(text, side, word, stated)
+            return self._database(text, side, word, stated, self.setting.feed_named(other.data))
         feed = self.setting.feed_named(text) if isinstance(side.data, str) else None
         if feed is not None or self._is_table(text):
             _takes_only(side, word, "a Delta table", "version", "as_of")
@@ -191,7 +203,9 @@ class Opener:
         named = [replace(one, name=name) for one, name in zip(opened.fields, columns, strict=False)]
         return replace(opened, fields=[*named, *opened.fields[len(named) :]])
 
-    def _database(self, url: str, side: Side, word: str, format: Format) -> OpenSide:
+    def _database(
+        self, url: str, side: Side, word: str, format: Format, against: str | None
+    ) -> OpenSide:
         if (not (side.table or "").strip() and not (side.query or "").strip()) or (
             side.table and side.query
         ):
@@ -199,6 +213,9 @@ class Opener:
                 f"The {word} is a database, so give either --{word}-table or --{word}-query."
             )
         source = DatabaseSource(database=url, table=side.table or None, query=side.query or None)
+        feed = self.contract or (self.setting.feed(against) if against else None)
+        if feed and self.setting.extracts(feed, source):
+            format = feed.format.under(format)
         path = self.scratch / f"{uuid.uuid4().hex}.parquet"
         stated = extract_to_parquet(source, self.setting.params, self.setting.folder, path)
         label = scrub(f"{side.table or 'a query'} in {url.partition('?')[0]}")

@@ -56,12 +56,23 @@ def vendor_part(vendor: str, part: str) -> Any:
 @contextmanager
 def connect(url: str, folder: Path, *, writable: bool = False) -> Iterator[Session]:
     """A session whose driver's errors leave the block as Forebay's."""
-    address = parse_url(url)
-    if address.drivername == "sqlite":
-        file = (address.database or "").removeprefix("file:" if "uri" in address.query else "")
-        if file in ("", ":memory:"):
-            raise UsageError("A SQLite URL must name a file: sqlite:///FILE.")
-        address = address.set(database=str((folder / file).absolute()))
+    address = _address(url, folder)
     session = vendor_part(address.drivername, "session").VendorSession(address, writable=writable)
     with closing(session), session.explained():
         yield session
+
+
+def whereabouts(url: str, folder: Path) -> tuple[object, ...]:
+    """Equal for two URLs of one database, whoever logs in."""
+    address = _address(url, folder)
+    return address.drivername, address.host, address.port, address.database or address.query
+
+
+def _address(url: str, folder: Path) -> URL:
+    address = parse_url(url)
+    if address.drivername != "sqlite":
+        return address
+    file = (address.database or "").removeprefix("file:" if "uri" in address.query else "")
+    if file in ("", ":memory:"):
+        raise UsageError("A SQLite URL must name a file: sqlite:///FILE.")
+    return address.set(database=str((folder / file).absolute()))
