@@ -13,6 +13,7 @@ lazy from deltalake import DeltaTable
 lazy from deltalake.exceptions import DeltaError
 
 from forebay.errors import SystemFault
+from forebay.stores.backlog import Backlog
 from forebay.stores.store import Blob, Content, Store
 
 MARKER = "forebay"
@@ -153,6 +154,8 @@ class Table:
     feed: str
     unnamed: set[str] = field(default_factory=set, compare=False, repr=False)
     """The keys of the data files that this command has written, and no entry may name yet."""
+    backlog: Backlog = field(default_factory=Backlog, compare=False, repr=False)
+    """Those that the disk is still taking."""
 
     @property
     def folder(self) -> str:
@@ -162,7 +165,7 @@ class Table:
         return Blob(self.store, f"{self.folder}/{path}")
 
     def put(self, path: str, content: Content) -> int:
-        return self.store.put(self.note(path), content)
+        return self.store.put(self.note(path), content, self.backlog)
 
     def note(self, path: str) -> str:
         """Counts a file as `unnamed`, also if a task wrote it in another process. Gives its key."""

@@ -36,6 +36,8 @@ def until_unopposed[Outcome](job: Job, attempt: Callable[[Ledger, int], Outcome]
 
 def _discard_unnamed(job: Job) -> None:
     """Drafts that came to nothing, or all of a failed attempt's files. `maintain` gets the rest."""
+    with suppress(OSError):
+        job.table.backlog.clear()
     with suppress(OSError, ForebayError):
         job.store.delete(list(job.table.unnamed))
     job.table.unnamed.clear()
@@ -57,6 +59,7 @@ def commit(
         entry.facts[TABLE_FACT] = set_aside(job.table, ledger, base, change)
         paths = [entry.facts[TABLE_FACT]["commit"], *(file.path for file in change.added)]
         named |= {job.table.blob(path).key for path in paths}
+    job.table.backlog.clear()
     # A write that reports a failure may still land. Only a local disk tells at once if it has.
     job.table.unnamed.difference_update(named)
     try:

@@ -6,13 +6,14 @@ import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 lazy import ctypes
 
+from forebay.stores.backlog import Backlog
 from forebay.stores.store import Content, Item, pour
 
 _SYNCS_AT_ONCE = 8
@@ -57,8 +58,8 @@ class LocalStore:
                     with suppress(FileNotFoundError):
                         yield _item(key, entry.stat())
 
-    def put(self, key: str, content: Content) -> int:
-        return self._store(key, content, os.replace)
+    def put(self, key: str, content: Content, backlog: Backlog | None = None) -> int:
+        return self._store(key, content, os.replace, backlog)
 
     def put_new(self, key: str, data: bytes) -> bool:
         try:
@@ -102,19 +103,33 @@ class LocalStore:
         for zone in {key.partition("/")[0] for key in sources}:
             _sync_file_system(self.root / zone)
 
-    def _store(self, key: str, content: Content, name: Callable[[Path, Path], None]) -> int:
+    def _store(
+        self,
+        key: str,
+        content: Content,
+        name: Callable[[Path, Path], None],
+        backlog: Backlog | None = None,
+    ) -> int:
+        def settle(draft: Path, size: int, drafting: ExitStack) -> None:
+            with drafting:
+                _sync(draft, forget=size > _WORTH_FORGETTING)
+                name(draft, self.local_path(key))
+            for folder in self._folders_above([key]):
+                _sync_folder(folder)
+
         def write(target: Path) -> int:
-            with _draft(target) as draft:
+            with ExitStack() as drafting:
+                draft = drafting.enter_context(_draft(target))
                 with draft.open("wb") as file:
                     size = pour(content, file)
-                _sync(draft, forget=size > _WORTH_FORGETTING)
-                name(draft, target)
+                rest = partial(settle, draft, size, drafting.pop_all())
+            if backlog:
+                backlog.add(rest)
+            else:
+                rest()
             return size
 
-        size = _in_its_folder(self.local_path(key), write)
-        for folder in self._folders_above([key]):
-            _sync_folder(folder)
-        return size
+        return _in_its_folder(self.local_path(key), write)
 
     def _folders_above(self, keys: Iterable[str]) -> set[Path]:
         """Those to sync after writing. One that exists may be the unsynced work of a killed run."""

@@ -18,6 +18,7 @@ from forebay.definition.address import Address
 from forebay.definition.source import Connection
 from forebay.errors import SystemFault
 from forebay.stores.aws import with_keys
+from forebay.stores.backlog import Backlog
 from forebay.stores.clients import Client, client_for
 from forebay.stores.failures import Unsettled, explained, insist
 from forebay.stores.settings import settings_for
@@ -99,7 +100,7 @@ class ObjectStore:
         marked = key.endswith("_$folder$") or found.attributes.get("hdi_isfolder") == "true"
         return marked or any(self.children(f"{key}/"))
 
-    def put(self, key: str, content: Content) -> int:
+    def put(self, key: str, content: Content, backlog: Backlog | None = None) -> int:
         size = pour(content, buffer := io.BytesIO())
         self._put(key, buffer.getbuffer(), size)
         return size

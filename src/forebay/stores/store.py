@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
+from forebay.stores.backlog import Backlog
+
 type Content = bytes | memoryview | Callable[[BinaryIO], object]
 """Bytes, or a function that writes them, so that a disk can take them without a copy."""
 
@@ -48,8 +50,8 @@ class Store(Protocol):
     def list(self, folder: str = "", *, after: str = "") -> Iterator[Item]:
         """The files at any depth below a folder whose key sorts after `after`, in any order."""
 
-    def put(self, key: str, content: Content) -> int:
-        """Returns the size."""
+    def put(self, key: str, content: Content, backlog: Backlog | None = None) -> int:
+        """Returns the size. With a backlog, the file may be there only once that is cleared."""
 
     def put_new(self, key: str, data: bytes) -> bool:
         """Writes only if the key is free. Returns whether it now holds this data, since a request
