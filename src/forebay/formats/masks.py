@@ -22,16 +22,17 @@ def unpacked(mask: pl.Series) -> pl.Series:
 
 
 def positions(flags: pl.Series) -> pl.Series:
-    """`arg_true`, which takes a step for each flag, but eight at a time if no two are that near."""
+    """`arg_true`, which takes a step for each flag, but a word at a time if none holds two."""
     if len(flags) < _WORTH_PACKING:
         return flags.arg_true()
-    data = packed(flags).to_arrow().buffers()[1]
-    eights = pl.Series(pa.Array.from_buffers(pa.uint8(), data.size, [None, data]))
-    # Filtering a range is eight times as fast as `arg_true`.
-    marked = pl.int_range(len(eights), dtype=pl.UInt32, eager=True).filter(eights != 0)
-    if len(marked) < int(flags.sum()):
-        return flags.arg_true()
-    return marked * 8 + eights.gather(marked).bitwise_trailing_zeros()
+    data, wanted = packed(flags).to_arrow().buffers()[1], flags.sum()
+    for word in (pa.uint64(), pa.uint32(), pa.uint8()):
+        words = pl.Series(pa.Array.from_buffers(word, data.size // word.byte_width, [None, data]))
+        if (filled := words != 0).sum() == wanted:
+            # Filtering a range is eight times as fast as `arg_true`.
+            at = pl.int_range(len(words), dtype=pl.UInt32, eager=True).filter(filled)
+            return at * int(word.bit_width) + words.filter(filled).bitwise_trailing_zeros()
+    return flags.arg_true()
 
 
 def count(mask: pl.Series) -> int:

@@ -181,11 +181,15 @@ def _unrepeated(old: pl.Series, new: pl.Series) -> tuple[pl.Series, pl.Series] |
     masks = lone(low_half(old), low_half(new))
     # The sums check all 128 bits, and that the other rows are the same ones on both sides.
     rests = {
-        (digests.count() - mask.sum(), digests.filter(~mask).sum())
+        (digests.count() - mask.sum(), _sum_without(digests, mask))
         for digests, mask in zip((old, new), masks, strict=True)
     }
     many = any(_too_many(int(mask.sum()), len(mask)) for mask in masks)
     return None if many or len(rests) > 1 else masks
+
+
+def _sum_without(digests: pl.Series, mask: pl.Series) -> int:
+    return (int(digests.sum()) - int(digests.filter(mask).sum())) % 2**128
 
 
 def _too_many(changed: int, rows: int) -> bool:

@@ -22,8 +22,6 @@ from forebay.pipeline.verdicts import judge
 from forebay.pipeline.versions import StoredVersions
 from forebay.stores.local import syncing
 
-_LARGE = 2**23
-
 
 @dataclass
 class Case:
@@ -55,7 +53,8 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
             )
     alone = len(case.prompts) == len(case.landed) == 1
     inquiry = Inquiry(reader, stored, state, alone)
-    with syncing(_large_copies(job, case)):
+    joins_a_local_lake = job.writes and job.store.local_path("")
+    with syncing(case.landed.values() if joins_a_local_lake else ()):
         if feed.mode == "append":  # in other modes, a part may be turned away unread
             inquiry.read_ahead(case.prompts[key] for key in case.landed)
         decided = judge(job.name, feed, state, case.prompts, inquiry, case.afresh)
@@ -79,13 +78,6 @@ def decide(job: Job, ledger: Ledger, standing: Standing, case: Case) -> Decision
         [one for one in handled if _is_news(one, before.get(one.id)) or one.id in case.prompts],
         _keys(loaded) if feed.keyed else None,
     )
-
-
-def _large_copies(job: Job, case: Case) -> list[Path]:
-    """Those that will join a local lake as they are."""
-    if not (job.writes and job.store.local_path("")):
-        return []
-    return [path for key, path in case.landed.items() if case.prompts[key].size > _LARGE]
 
 
 def _write(

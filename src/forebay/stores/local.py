@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ class LocalStore:
         sources = dict(files)
         if not sources:
             return
-        if len(sources) > _MANY_FILES and sys.platform == "linux":
+        if _are_many(sources):
             self._upload_many(sources)
             return
         with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
@@ -139,12 +139,20 @@ class LocalStore:
 
 
 @contextmanager
-def syncing(paths: Iterable[Path]) -> Iterator[None]:
-    """Lets the disk take these files meanwhile, so that `upload` finds little left to wait for."""
-    with ThreadPoolExecutor(1) as pool:
-        syncs = pool.map(_sync, paths)
-        yield
-        list(syncs)  # a write's failure is reported to one sync only
+def syncing(paths: Collection[Path]) -> Iterator[None]:
+    """Lets the disk take one folder's files meanwhile, so that `upload` has little to wait for."""
+    backlog = Backlog()
+    if _are_many(paths):
+        backlog.add(partial(_sync_file_system, next(iter(paths)).parent))
+    else:
+        for path in paths:
+            backlog.add(partial(_sync, path))
+    yield
+    backlog.clear()  # a write's failure is reported to one sync only
+
+
+def _are_many(files: Sized) -> bool:
+    return len(files) > _MANY_FILES and sys.platform == "linux"
 
 
 def _item(key: str, found: os.stat_result) -> Item:
