@@ -1,5 +1,6 @@
 """Real signals, a real full disk, and what a power cut would keep."""
 
+import errno
 import os
 import random
 import shutil
@@ -15,6 +16,7 @@ from faults.lakes import (
     LONG,
     MODES,
     assert_nothing_is_left_over,
+    day,
     define,
     deliver,
     files_in,
@@ -149,3 +151,23 @@ def test_files_are_synced_before_anything_names_them(site, monkeypatch, mode):
     succeeded(site.project.purge("t", name_of(2)))
     assert len(claims) >= 12
     assert [*claims, platter.would_lose()] == [[]] * (len(claims) + 1)
+
+
+def test_a_data_file_that_the_disk_refuses_late_stops_the_commit(site, monkeypatch):
+    load_daily(define(site, "history"), 1)
+    rows, files, sync = rows_of(site), files_in(site.lake / "tables"), os.fsync
+
+    def slow_and_failing(descriptor):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and os.pread(descriptor, 4, 0) == b"PAR1":
+            time.sleep(0.5)
+            raise OSError(errno.EIO, "Input/output error")
+        sync(descriptor)
+
+    site.deliver(name_of(2), day(2).replace("-1,bad,many\n", ""))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", slow_and_failing)
+        succeeded(site.run(), 4)
+    assert len(site.deliveries()) == 1
+    assert (rows_of(site), files_in(site.lake / "tables")) == (rows, files)
+    succeeded(site.run(verify=True))
+    assert len(rows_of(site)) > len(rows)

@@ -6,6 +6,7 @@ import lzma
 import os
 import random
 import zipfile
+from itertools import accumulate
 
 import pyarrow as pa
 import pytest
@@ -219,3 +220,16 @@ def test_damage_in_a_zip_member_is_named(load, refusal, method):
 def test_a_bare_record_type_does_not_choose_the_separator(load):
     delivery = load("a.txt", "H|x\nD|1\nD|2\nD\n", format={"record_type": "D"}, max_rejects=1)
     assert (delivery["rows_loaded"], delivery["rows_rejected"]) == (2, 1)
+
+
+@pytest.mark.parametrize("shortest", [1, 7, 8, 31, 32, 63, 64, 200])
+def test_lines_of_any_length_keep_their_numbers_in_a_large_file(site, shortest):
+    dice = random.Random(shortest)
+    notes = [
+        "\n".join("n" * (shortest + dice.randrange(9)) for _ in range(dice.choice([1, 1, 3])))
+        for _ in range(2**19 // (shortest + 9))
+    ]
+    site.deliver("a.csv", "k" * 99 + ",note\n" + "".join(f'k,"{note}"\n' for note in notes))
+    site.define(source="inbox/*.csv").run()
+    lines = accumulate((note.count("\n") + 1 for note in notes), initial=2)
+    assert site.rows("_line", "note") == list(zip(lines, notes, strict=False))
