@@ -187,7 +187,8 @@ def place_rows(frame: pl.DataFrame, spans: Sequence[Span]) -> pl.DataFrame:
         stops = counts.cum_sum()
         part = stops.search_sorted(line, side="right")
         line = line + (pl.Series([span.line for span in spans]) - stops + counts).gather(part)
-    return pl.DataFrame([part.alias("part"), line.alias("line"), *frame.drop("line")])
+    rest = (column for column in frame if column.name != "line")
+    return pl.DataFrame([part.alias("part"), line.alias("line"), *rest])
 
 
 def _checked(data: bytes, line: int) -> bytes:

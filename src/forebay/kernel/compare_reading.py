@@ -78,7 +78,8 @@ def _rounded(cells: pl.Series, values: pl.Series, format: Format) -> pl.Series |
     """
     if cells.dtype != pl.String or not values.dtype.is_float():
         return None
-    large = values.abs() >= 2.0 ** (24 if values.dtype == pl.Float32 else 53)
+    limit = 2.0 ** (24 if values.dtype == pl.Float32 else 53)
+    large = (values >= limit) | (values <= -limit)
     if not large.any():
         return None
     texts = only(cells, (large & ~cells.str.contains("[eE]")).fill_null(False))

@@ -48,7 +48,6 @@ _SPELLINGS = [
     )
 ]
 _NO_SUCH_DATE = "there is no such date or time"
-_WORTH_IMPORTING_ARROWS_CASTS = 8192
 _IN_UTC = Format(timezone="UTC")
 
 
@@ -85,7 +84,7 @@ def _likely_formats(cells: pl.Series, type_name: str) -> list[str]:
 
 def _all_iso(cells: pl.Series, likely: str) -> pl.Series | None:
     """Arrow is strict by itself and three times as fast, but reads every cell or none."""
-    if len(cells) < _WORTH_IMPORTING_ARROWS_CASTS or likely.endswith("%z") or "/" in likely:
+    if likely.endswith("%z") or "/" in likely:
         return None
     target = pa.timestamp("us") if "%H" in likely else pa.date32()
     if likely.endswith("%Z"):

@@ -19,14 +19,15 @@ NOT_MIDNIGHT = "expected a date, but the value has a time of day. Declare the co
 def check_years(values: pl.Series) -> Reading:
     """For dates, and for timestamps in microseconds."""
     unit = 1 if values.dtype == pl.Date else DAY
-    if _within(values, _FIRST * unit, (_LAST + 1) * unit):
+    if within(values, _FIRST * unit, (_LAST + 1) * unit):
         return Reading(values)
     days = values.to_physical() // unit
     corrupt = ~days.is_between(_FIRST, _LAST) & (days != _PLACEHOLDER)
     return refuse(Reading(values), corrupt, CORRUPT_YEAR)
 
 
-def _within(values: pl.Series, start: int, stop: int) -> bool:
+def within(values: pl.Series, start: int, stop: int) -> bool:
+    """Whether all of their ticks are, with `stop` left out."""
     ticks = values.cast(pl.Int64)
     least, most = ticks.min(), ticks.max()
     return not isinstance(least, int) or not isinstance(most, int) or start <= least <= most < stop
@@ -73,6 +74,6 @@ def _to_utc(clock: pl.Series, zone: str, offsets: pl.Series | None) -> pl.Series
 
 def _keep_placeholders(clock: pl.Series, shifted: pl.Series) -> pl.Series:
     """0001-01-01 and 9999-12-31 mean 'always' in any zone, and a shift would leave the calendar."""
-    if _within(clock, _FIRST * DAY, _LAST * DAY):
+    if within(clock, _FIRST * DAY, _LAST * DAY):
         return shifted
     return clock.zip_with((clock.to_physical() // DAY).is_in([_PLACEHOLDER, _LAST]), shifted)

@@ -4,6 +4,7 @@ import json
 
 import polars as pl
 
+from forebay.kernel.instants import within
 from forebay.kernel.nested import fields_of, map_elements
 from forebay.kernel.readings import only
 
@@ -46,10 +47,9 @@ def _in_the_calendar(values: pl.Series) -> pl.Series | None:
     day = (
         _TICKS_TO_A_DAY.get(dtype.time_unit) if isinstance(dtype, pl.Datetime) else dtype == pl.Date
     )
-    if not day:
+    if not day or within(values, -_MOST_DAYS * day, (_MOST_DAYS + 1) * day):
         return None
-    sane = (values.to_physical() // int(day)).is_between(-_MOST_DAYS, _MOST_DAYS).fill_null(True)
-    return None if sane.all() else sane
+    return (values.to_physical() // int(day)).is_between(-_MOST_DAYS, _MOST_DAYS).fill_null(True)
 
 
 def as_json(values: pl.Series) -> pl.Series:
