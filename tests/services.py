@@ -95,7 +95,7 @@ class Relay:
     def __init__(self, port):
         self._target, self._asked = port, bytearray()
         self.budget, self.recovers = float("inf"), False
-        self._reset, self._counting = None, threading.Lock()
+        self._reset, self._choosing = None, threading.Lock()
         self._door = socket.create_server(("127.0.0.1", 0))
         self.port = self._door.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -111,10 +111,10 @@ class Relay:
         lines, self._asked = self._asked.decode(errors="replace").splitlines(), bytearray()
         return [line for line in lines if line.endswith("HTTP/1.1")]
 
-    def reset(self, request, *, landed):
-        """Breaks the connection of the HTTP request with this number from now, once: before the
-        server has it or, if `landed`, as the server answers."""
-        self._reset = (request, landed)
+    def reset(self, *, landed):
+        """Breaks the connection of the next HTTP request: before the server has it or, if
+        `landed`, as the server answers."""
+        self._reset = landed
 
     @property
     def has_reset(self):
@@ -154,14 +154,12 @@ class Relay:
 
     def _dooms(self, data, doomed):
         """Whether the connection is to break at once."""
-        with self._counting:
-            if not self._reset or not data.partition(b"\r\n")[0].endswith(b" HTTP/1.1"):
+        with self._choosing:
+            if self.has_reset or not data.partition(b"\r\n")[0].endswith(b" HTTP/1.1"):
                 return False
-            request, landed = self._reset
-            self._reset = (request - 1, landed) if request else None
-        if not request:
-            doomed.set()
-        return not request and not landed
+            landed, self._reset = self._reset, None
+        doomed.set()
+        return not landed
 
 
 def _abort(connection):

@@ -205,5 +205,7 @@ def test_compare_reads_a_feeds_own_database_in_its_time_zone(site, database):
     assert site.rows("seen") == [(datetime(2026, 7, 1, 10, tzinfo=UTC),)]
     assert matches(table="visits") and matches(query="SELECT id, seen FROM visits")
     assert not matches(table="visits", format={"timezone": "UTC"})
+    by_name = Side(database.url.replace("127.0.0.1", "LocalHost"), table="visits")
+    assert compare("t", by_name, key="id", project=site.project).match
     site.define(**feed, publish={"database": database.url, "table": "copied"}).run()
     assert matches(table="visits") and matches(query="SELECT id, seen FROM copied")

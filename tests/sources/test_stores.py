@@ -94,7 +94,7 @@ def test_one_broken_connection_changes_no_answer(service, landed, tmp_path):
             (lambda: store.stat("k").size, 5),
             (lambda: sorted(one.key for one in store.list()), ["copy", "k"]),
         ):
-            relay.reset(0, landed=landed)
+            relay.reset(landed=landed)
             assert act() == expected
             assert relay.has_reset
 

@@ -125,10 +125,10 @@ class Setting:
         if not isinstance(source, DatabaseSource):
             return False
         place, home = whereabouts(read.database, self.folder), self.definition.folder
-        if feed.publish and whereabouts(feed.publish.database, home) == place:
-            same_rows = (read.table, read.query) == (source.table, source.query)
-            return same_rows and whereabouts(source.database, home) == place
-        return whereabouts(source.database, home) == place
+        if whereabouts(source.database, home) != place:
+            return False
+        shared = feed.publish and whereabouts(feed.publish.database, home) == place
+        return not shared or (read.table, read.query) == (source.table, source.query)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ _EXTRAS = {
     "oracle": "oracle",
     "mssql": "mssql",
 }
+_USUAL_PORTS = {"postgresql": 5432, "mysql": 3306, "oracle": 1521, "mssql": 1433}
+_LOOPBACK = ("127.0.0.1", "::1")
 
 
 def parse_url(text: str) -> URL:
@@ -65,7 +67,13 @@ def connect(url: str, folder: Path, *, writable: bool = False) -> Iterator[Sessi
 def whereabouts(url: str, folder: Path) -> tuple[object, ...]:
     """Equal for two URLs of one database, whoever logs in."""
     address = _address(url, folder)
-    return address.drivername, address.host, address.port, address.database or address.query
+    vendor, host = address.drivername, (address.host or "").lower()
+    return (
+        vendor,
+        "localhost" if host in _LOOPBACK else host,
+        address.port or _USUAL_PORTS.get(vendor),
+        address.database or address.query,
+    )
 
 
 def _address(url: str, folder: Path) -> URL:
