@@ -6,6 +6,7 @@ import struct
 from contextlib import closing
 from datetime import UTC, date, datetime
 
+import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
@@ -251,3 +252,58 @@ def test_a_side_that_cannot_be_read_is_explained(tmp_path, side, message):
     (tmp_path / "a.csv").write_bytes(b"id\nGr\xfc\xdfe\n")
     with pytest.raises(UsageError, match=message):
         compare(side, ROWS, folder=tmp_path)
+
+
+def test_a_pandas_index_is_data_unless_it_only_numbers_the_rows(tmp_path):
+    sales = pd.DataFrame({"region": ["n", "s", "x"], "v": [5, 6, 0]})
+    totals = sales.groupby("region").sum()
+    assert compare(totals, totals.assign(v=[6, 5, 0]), key="region").changed == 2
+    assert not compare(totals.rename_axis(None), totals.rename_axis(None).assign(v=[6, 5, 0])).match
+    assert_same(sales.set_index("region", drop=False), sales.set_index(["region", "v"]))
+    assert_same(sales.iloc[[2, 0, 1]], sales)
+    for frame in (totals, sales.iloc[[2, 0, 1]]):
+        frame.to_parquet(tmp_path / "saved.parquet")
+        assert_same(frame, tmp_path / "saved.parquet")
+
+
+def test_unusual_pandas_frames():
+    indian = pd.DataFrame({"t": pd.to_datetime(["2024-01-31 05:30+05:30"])})
+    assert_same(indian, pl.DataFrame({"t": [datetime(2024, 1, 31, tzinfo=UTC)]}))
+    with pytest.raises(UsageError, match="column v"):
+        compare(pd.DataFrame({"v": [1, "a"]}), ROWS)
+
+
+def test_a_delivered_column_with_a_name_like_forebays_is_compared(site):
+    site.define(source="inbox/*.csv")
+    export = "id,_valid_from,_valid_to,_is_current\n1,2024-01-01,2024-02-01,false\n"
+    delivered = site.deliver("export.csv", export)
+    site.run()
+    (site.folder / "other.csv").write_text(export.replace("02-01", "03-01"))
+    for table in ("t", "lake/tables/t"):
+        assert assert_same(delivered, table, folder=site.folder).equal == 1
+        result = compare("other.csv", table, key="id", folder=site.folder)
+        assert result.changed_by_column == {"_valid_to": 1}
+
+
+def test_a_feed_is_known_by_its_folder(site):
+    names = {"valid_from": "Start", "valid_to": "End", "is_current": "Active"}
+    site.define(
+        source="inbox/{date}.csv",
+        mode="history",
+        key="id",
+        columns={"id": "integer", "t": "timestamp"},
+        format={"timezone": "Asia/Tokyo"},
+        history_columns=names,
+    )
+    site.deliver("2026-01-01.csv", "id,t\n1,2024-01-31 09:00\n")
+    newest = site.deliver("2026-01-02.csv", "id,t\n1,2024-01-31 10:00\n")
+    site.run()
+    assert_same(newest, site.lake / "tables/t", folder=site.folder)
+    current = pl.DataFrame({"id": [1], "t": [datetime(2024, 1, 31, 1, tzinfo=UTC)]})
+    assert_same(current, site.lake / "tables/t")
+
+
+def test_columns_that_are_not_renamed_still_match_by_position(tmp_path):
+    (tmp_path / "bare.csv").write_text("a,1\n")
+    bare = Side(tmp_path / "bare.csv", format={"header": False})
+    assert_same(bare, pl.DataFrame({"id": [1], "name": ["a"]}), rename={"Prop_1": "id"})

@@ -1,8 +1,10 @@
 """When two cells are equal."""
 
+import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import openpyxl
 import polars as pl
 import pytest
 
@@ -45,6 +47,7 @@ EQUAL = [
     ("1.2345678901234567e30", one(1.2345678901234567e30)),
     ("0.10000000000000001", one(0.1)),
     ("0.1", one(0.1, pl.Float32)),
+    ("1234567.8750", one(1234567.875, pl.Float32)),
     ("", one("")),
     ("", one(None, pl.String)),
     ("", one(None, pl.Int64)),
@@ -80,6 +83,9 @@ UNEQUAL = [
     ("A", one("a")),
     ("9007199254740993", one(2**53)),
     ("9007199254740993", one(2.0**53)),
+    ("1234567.89", one(1234567.875, pl.Float32)),
+    ("-16777215.49", one(-16777215.0, pl.Float32)),
+    ("1234567890123456.78", one(1234567890123456.75)),
     ("16777217.0", one(2.0**24, pl.Float32)),
     ("NULL", one(None, pl.String)),
     (one(2**53 + 1), one(2.0**53)),
@@ -138,6 +144,18 @@ def test_cells(tmp_path, left, right, equal, corrupt):
     assert keyed.match == whole.match == bool(equal)
 
 
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_a_float_equals_each_spelling_that_a_writer_gives_it(tmp_path, dtype):
+    rng = random.Random(1)
+    numbers = [rng.uniform(-1, 1) * 10.0 ** rng.randint(-9, 20) for _ in range(3000)]
+    values = pl.Series([*numbers, *(2.0**power for power in range(-30, 60))]).cast(dtype)
+    shortest, digits = values.cast(pl.String), 9 if dtype == pl.Float32 else 17
+    for form in ("{shortest}", "{0!r}", f"{{0:.{digits}g}}", "{0:.18e}", "{0:.35f}"):
+        texts = (form.format(one, shortest=its) for one, its in zip(values, shortest, strict=True))
+        (tmp_path / "texts.csv").write_text("\n".join(["v", *texts]))
+        assert_same(tmp_path / "texts.csv", values.to_frame("v"))
+
+
 @pytest.mark.parametrize(
     ("left", "right", "tolerance", "within"),
     [
@@ -146,6 +164,8 @@ def test_cells(tmp_path, left, right, equal, corrupt):
         ("1.01", one(Decimal("1.00"), CENTS), "0.01", True),
         ("1.02", one(Decimal("1.00"), CENTS), "0.01", False),
         ("1.01", "1.00", {"v": 0.01}, True),
+        ("1234567890123456.70", "1234567890123456.85", {"v": 0.01}, False),
+        ("1234567.89", one(1234567.875, pl.Float32), 0.02, True),
         ("100.4", one(100.0), "0.5%", True),
         ("101", one(100), "0.5%", False),
         ("9007199254740993", one(2.0**53), 1, True),
@@ -331,3 +351,42 @@ def test_a_frame_with_nested_nanoseconds_is_refused():
     frame = pl.DataFrame({"v": [[1]]}).cast(pl.List(pl.Datetime("ns")))
     with pytest.raises(UsageError, match="finer than a microsecond"):
         compare(frame, frame)
+
+
+def workbook(path, *cells):
+    book = openpyxl.Workbook()
+    for row in [("id", "v"), *cells]:
+        book.active.append(row)
+    path.parent.mkdir(exist_ok=True)
+    book.save(path)
+    return path
+
+
+def test_a_type_that_only_the_values_suggest_makes_nothing_corrupt(tmp_path):
+    for cell, text in ((2, "2.5"), (datetime(2024, 1, 31), "2024-01-31 00:00:01")):
+        sides = workbook(tmp_path / "a.xlsx", (1, cell)), side(tmp_path, "b", text)
+        result = compare(*sides, key="id")
+        assert (result.changed, result.target.corrupt) == (1, 0)
+    assert_same(*sides, key="id", tolerance={"v": "2s"})
+    assert_same(workbook(tmp_path / "a.xlsx", (1, True)), side(tmp_path, "b", one(1)))
+
+
+def test_midnights_in_one_file_of_a_folder_are_times_like_the_others(tmp_path):
+    workbook(tmp_path / "all/a.xlsx", (1, datetime(2024, 1, 31)))
+    workbook(tmp_path / "all/b.xlsx", (2, datetime(2024, 1, 31, 9)))
+    (tmp_path / "b.csv").write_text("id,v\n1,2024-01-31 00:00\n2,2024-01-31 09:00\n")
+    assert_same(tmp_path / "all", tmp_path / "b.csv", key="id")
+
+
+def test_a_corrupt_year_is_found_against_typed_text(tmp_path):
+    result = compare(side(tmp_path, "a", "0004-01-31"), side(tmp_path, "b", one("0004-01-31")))
+    assert (result.source.corrupt, result.target.corrupt, result.match) == (1, 1, False)
+
+
+def test_a_filter_treats_equal_rows_alike_and_does_not_overflow(tmp_path):
+    blanks = side(tmp_path, "a", ""), side(tmp_path, "b", one(""))
+    for condition in ("v <> 'x'", "v is null", "v is not null"):
+        assert_same(*blanks, where=condition)
+    assert compare(blanks[0], Side(blanks[1], where="v = ''")).equal == 1
+    large = [pl.DataFrame({"v": one(number, pl.Int32)}) for number in (50_000, 50_001)]
+    assert compare(*large, where="v * v > 1000").only_in_source == 1

@@ -337,3 +337,19 @@ def test_a_data_file_in_another_type_does_not_pass_for_the_same(site, value):
     [file] = site.lake.glob("tables/t/*.parquet")
     pl.read_parquet(file).with_columns(v=pl.lit(value)).write_parquet(file)
     assert [code for code, *_ in found(site)] == ["table_unreadable"]
+
+
+@pytest.mark.parametrize(
+    ("true", "false"),
+    [
+        ("2026-01-01T", "2027-01-01T"),
+        ('"size": ', '"size": 1'),
+        ('numRecords\\": ', 'numRecords\\": 1'),
+    ],
+)
+def test_a_log_that_would_mislead_readers(history, true, false):
+    for path in (history.lake / "tables/t/_delta_log").glob("*.json"):
+        path.write_text(path.read_text().replace(true, false))
+    assert {code for code, *_ in found(history)} == {"table_log"}
+    assert history.project.rebuild("t").exit_code == 0
+    assert proof(history)["match"]

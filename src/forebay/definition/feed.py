@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -82,6 +83,11 @@ class HistoryColumns(Model):
     """The digest of its key."""
     non_key_hash: str = "_non_key_hash"
     """The digest of its compared columns."""
+
+
+USUAL_OWN_COLUMNS = frozenset(
+    [DELIVERY, LINE, DATE, *(one.default for one in HistoryColumns.model_fields.values())]
+)
 
 
 class Feed(Model):
@@ -168,6 +174,16 @@ class Feed(Model):
     @property
     def drift_rule(self) -> str:
         return self.drift or ("reject" if self.columns else "add")
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The files' columns that settings name. A contract has to declare them."""
+        roles = (self.key, [self.valid_from], self.order_by, self.deleted_when, self.partition_by)
+        return [name for name in dict.fromkeys(chain(*roles)) if name and name != DATE]
+
+    def declared_type(self, name: str) -> str | None:
+        """`name` is spelled as the contract spells it, as the names in all settings are."""
+        return self.columns[name].type if self.columns and name in self.columns else None
 
     @property
     def own_columns(self) -> tuple[str, ...]:

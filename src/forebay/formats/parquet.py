@@ -20,8 +20,9 @@ from forebay.formats.document import Bytes, Document, Opening, Rows, Split, leas
 from forebay.formats.heading import name_stated_columns
 from forebay.formats.row_groups import Run, cut_groups, open_parquet, read_rows, regroup
 from forebay.formats.unpacking import is_system_fault
-from forebay.kernel.dtypes import has_finer_digits, storable, type_name
+from forebay.kernel.dtypes import storable, type_name
 from forebay.kernel.instants import TOO_FINE, check_years
+from forebay.kernel.nested_times import settle_nested
 from forebay.kernel.spelling import spell
 
 _MOST_SLICES = 32
@@ -55,21 +56,23 @@ class ParquetReader:
             return _by_position(scan.slice(span.run.first, span.run.rows).collect())
         with open_parquet(content, span.file_size) as file:
             table = read_rows(file, span.run)
-        frame = _to_polars(table)
+        frame = to_polars(table)
         if not self.int96 or self.format.truncate:
             return frame
         with open_parquet(content, span.file_size, "ns") as file:
-            nanos = _to_polars(read_rows(file, span.run, list(self.int96)))
+            nanos = to_polars(read_rows(file, span.run, list(self.int96)))
         places = (str(table.schema.get_field_index(name)) for name in self.int96)
         return frame.with_columns(
             map(_with_nanos, map(frame.get_column, places), nanos, strict=True)
         )
 
     def _storable(self, found: pl.DataFrame) -> pl.DataFrame:
-        for place, column in enumerate(found, 1):
-            if not self.format.truncate and has_finer_digits(column):
-                raise Refusal("too_fine", f"In the nested column {place}, {TOO_FINE}.")
-        return storable(found)
+        settled = [settle_nested(column, self.format) for column in found]
+        for place, (_, problem) in enumerate(settled, 1):
+            if problem:
+                code = "too_fine" if problem == TOO_FINE else "nested_time"
+                raise Refusal(code, f"In the nested column {place}, {problem}.")
+        return storable(pl.DataFrame([column for column, _ in settled]))
 
 
 def open_file(opening: Opening) -> Document:
@@ -104,7 +107,8 @@ def open_file(opening: Opening) -> Document:
     return opening.document(opening.path, names, splits, types=types, headed=True)
 
 
-def _to_polars(table: pa.Table) -> pl.DataFrame:
+def to_polars(table: pa.Table) -> pl.DataFrame:
+    """Its columns are named by position."""
     columns = [
         one if (fit := _for_polars(one.type)) == one.type else pc.cast(one, fit)
         for one in table.columns
@@ -131,7 +135,7 @@ def _for_polars(kind: pa.DataType) -> pa.DataType:
 @lru_cache(maxsize=4096)
 def _type_of(field: pa.Field) -> str:
     try:
-        return type_name(_to_polars(pa.Table.from_batches([], pa.schema([field]))).dtypes[0])
+        return type_name(to_polars(pa.Table.from_batches([], pa.schema([field]))).dtypes[0])
     except pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException:
         raise Refusal(
             "column_type",

@@ -7,6 +7,7 @@ import polars as pl
 from forebay.definition.contract import name_key
 from forebay.definition.types import stored_type
 from forebay.kernel.dtypes import polars_type
+from forebay.kernel.nested import recast
 
 INSTANT = pl.Datetime("us", "UTC")
 END_OF_TIME = datetime(9999, 12, 31, tzinfo=UTC)
@@ -24,7 +25,7 @@ def cell(name: str) -> str:
 def widen(values: pl.Series, type_name: str) -> pl.Series:
     """Values in a table's type, which is known to hold them all."""
     dtype = polars_type(stored_type(type_name))
-    return values if values.dtype == dtype else values.cast(dtype)
+    return values if values.dtype == dtype else recast(values, dtype)
 
 
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:

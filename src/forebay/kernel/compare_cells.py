@@ -11,6 +11,7 @@ from forebay.definition.types import FLOATS, MOST_DIGITS, decimal_size, is_neste
 from forebay.kernel.compare_columns import TIMES, Pair, Rules, Tolerance
 from forebay.kernel.compare_reading import leftover
 from forebay.kernel.dtypes import polars_type
+from forebay.kernel.nested import recast
 from forebay.kernel.numbers import without_marks
 from forebay.kernel.readings import only
 from forebay.kernel.spelling import spell
@@ -20,6 +21,7 @@ _IDLE_IN_JSON = r'("(?:[^"\\]|\\.)*")|\s+|\.0+\b'
 """Spaces, and the zeros after a whole number. Strings are matched so that they are kept."""
 _PLAIN_NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)$"
 _FLOAT_STEP = 2.0**-52
+_FINE = pl.Decimal(MOST_DIGITS, 18)
 
 
 class Cells(NamedTuple):
@@ -68,7 +70,7 @@ def _convert(cells: Cells, type_name: str, format: Format) -> Cells:
     if type_name == "string":
         return Cells(spell(own), leftovers)
     if is_nested(type_name):
-        return Cells(own.cast(polars_type(type_name)), leftovers)
+        return Cells(recast(own, polars_type(type_name)), leftovers)
     own = own.cast(pl.Int8) if own.dtype == pl.Boolean else own
     values, problems = read_values(own, type_name, Format(timezone=format.timezone))
     if problems is None:
@@ -109,8 +111,15 @@ def _within(one: Cells, other: Cells, type_name: str, tolerance: Tolerance) -> p
     if type_name in TIMES:
         return _gap(_micros(one), _micros(other)) <= _ticks(tolerance.amount, 6)
     roughly = _roughly_within(_floats(one), _floats(other), tolerance, type_name in FLOATS)
-    if type_name in FLOATS or tolerance.relative:
+    if tolerance.relative:
         return roughly
+    if type_name in FLOATS:
+        if one.leftovers is None and other.leftovers is None:
+            return roughly
+        # A number that no float holds must not be rounded to one here either.
+        unheld = _leftovers(one).is_not_null() | _leftovers(other).is_not_null()
+        gap = _gap(_in_ticks(one, unheld), _in_ticks(other, unheld))
+        return (gap <= _ticks(tolerance.amount, _FINE.scale)).fill_null(roughly)
     _, scale = decimal_size(type_name) or (0, 0)
     gap = _gap(one.values.to_physical(), other.values.to_physical())
     return (gap <= _ticks(tolerance.amount, scale)).fill_null(roughly)
@@ -123,6 +132,11 @@ def _gap(one: pl.Series, other: pl.Series) -> pl.Series:
 def _ticks(amount: Decimal, scale: int) -> pl.Series:
     ticks = int(amount.scaleb(scale, Context(MOST_DIGITS, ROUND_DOWN)))
     return pl.Series([min(ticks, 10**MOST_DIGITS)], dtype=pl.Int128)
+
+
+def _in_ticks(cells: Cells, wanted: pl.Series) -> pl.Series:
+    texts = spell(only(cells.values, wanted)).fill_null(_leftovers(cells))
+    return texts.cast(_FINE, strict=False).to_physical()
 
 
 def _micros(cells: Cells) -> pl.Series:

@@ -46,8 +46,8 @@ class Read:
     ignored: bool = False
     holds_dates: bool = False
     """It stays text, and yet its dates are checked."""
-    any_number: bool = False
-    """A number that its type cannot hold is not corrupt, since a tolerance will judge it."""
+    lenient: bool = False
+    """A number that its type cannot hold, or a date with a time of day, is not corrupt."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,8 @@ def own_type(own: Field, other: Field | None, declared: str | None) -> str:
     if declared:
         return declared
     if other is None or other.type == "null" or is_nested(other.type):
+        return own.type
+    if own.type == "boolean" and is_number(other.type):
         return own.type
     stated = other.typed and other.type != "string"
     return other.type if stated or own.type in ("string", "null") else own.type

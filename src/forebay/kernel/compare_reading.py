@@ -12,8 +12,10 @@ import polars as pl
 from forebay.definition.format import Format
 from forebay.definition.types import is_nested
 from forebay.kernel.compare_columns import Read
+from forebay.kernel.compare_floats import rounded_texts
 from forebay.kernel.dtypes import polars_type
 from forebay.kernel.instants import CORRUPT_YEAR, TOO_FINE
+from forebay.kernel.nested import recast
 from forebay.kernel.readings import Reading, only
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
@@ -22,7 +24,6 @@ LINE, ORIGIN = "line", "origin"
 BROKEN, BROKEN_TEXT = "broken", "broken text"
 """Only in a frame that has broken rows: why, and their text. Their cells are null."""
 
-_WHOLE = "decimal(38,0)"
 _TIME = r"(?:[T ][0-9]{1,2}:[0-9]{2}.*)?$"
 _YEAR_FIRST = rf"^[0-9]{{4}}[-/](?:0[0-9]|1[0-2])[-/](?:[0-2][0-9]|3[01]){_TIME}"
 _YEAR_LAST = rf"^[0-3]?[0-9][-/.][0-3]?[0-9][-/.][0-9]{{4}}{_TIME}"
@@ -51,7 +52,7 @@ def type_rows(cells: pl.DataFrame, reads: Iterable[Read], format: Format) -> pl.
 
 def _type_column(cells: pl.Series, read: Read, format: Format) -> Iterator[pl.Series]:
     if is_nested(read.type):
-        cells = cells.cast(polars_type(read.type))
+        cells = recast(cells, polars_type(read.type))
     elif cells.dtype.is_nested() or (cells.dtype == pl.Float64 and read.type == "float32"):
         cells = spell(cells)
     values, problems = read_values(cells, read.type, format, read.formats)
@@ -61,7 +62,7 @@ def _type_column(cells: pl.Series, read: Read, format: Format) -> Iterator[pl.Se
         texts, problems = _excuse(texts, problems, read, format)
     elif read.holds_dates and values.null_count() < len(values):
         problems = _date_problems(values)
-    if (rounded := _rounded(cells, values, format)) is not None:
+    if (rounded := rounded_texts(cells, values, format)) is not None:
         values = only(values, rounded.is_null())
         texts = rounded if texts is None else texts.fill_null(rounded)
     yield values.alias(read.cell)
@@ -71,31 +72,14 @@ def _type_column(cells: pl.Series, read: Read, format: Format) -> Iterator[pl.Se
         yield problems.alias(problem(read.cell))
 
 
-def _rounded(cells: pl.Series, values: pl.Series, format: Format) -> pl.Series | None:
-    """The whole numbers, such as 2^53 + 1, that became another when they were read as floats.
-
-    A float has two honest spellings: all of its digits, and its shortest digits and then zeros.
-    """
-    if cells.dtype != pl.String or not values.dtype.is_float():
-        return None
-    limit = 2.0 ** (24 if values.dtype == pl.Float32 else 53)
-    large = (values >= limit) | (values <= -limit)
-    if not large.any():
-        return None
-    texts = only(cells, (large & ~cells.str.contains("[eE]")).fill_null(False))
-    stated = read_values(texts, _WHOLE, format).values
-    floats = only(values, stated.is_not_null())
-    shortest = read_values(floats.cast(pl.String), _WHOLE, Format()).values
-    honest = (stated.to_physical() == floats.cast(pl.Int128)) | stated.eq_missing(shortest)
-    return None if honest.all() else spell(only(stated, ~honest.fill_null(True)))
-
-
 def _excuse(texts: pl.Series, problems: pl.Series, read: Read, format: Format) -> Reading:
     """Sound values that are finer than their type can differ, but are not corrupt.
 
     They get one spelling, so that they still equal each other.
     """
-    if read.any_number:
+    if read.lenient and read.type == "date":
+        sound = spell(read_values(texts, "timestamp", Format(), read.formats).values)
+    elif read.lenient:
         sound = spell(read_values(texts, "float", format).values)
     elif read.type == "timestamp" and (fine := problems == TOO_FINE).any():
         coarse = format.model_copy(update={"truncate": True})

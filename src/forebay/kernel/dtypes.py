@@ -14,7 +14,7 @@ from forebay.definition.types import (
     nested_name,
     widest,
 )
-from forebay.kernel.nested import leaf_types, map_leaves
+from forebay.kernel.nested import leaf_types, map_leaves, recast
 from forebay.kernel.spelling import spell
 
 _FLAT: dict[str, pl.DataType] = {
@@ -78,29 +78,12 @@ def _storable(values: pl.Series) -> pl.Series:
         return values
     if any(leaf in (pl.Time, pl.Duration) for leaf in leaf_types(values.dtype)):
         values = map_leaves(values.alias(""), _exactly).alias(values.name)
-    return values.cast(dtype)
+    return recast(values, dtype)
 
 
 def _exactly(leaves: pl.Series) -> pl.Series:
     """A cast would drop a time's fraction and a duration's unit."""
     return spell(leaves) if leaves.dtype in (pl.Time, pl.Duration) else leaves
-
-
-def has_finer_digits(values: pl.Series) -> bool:
-    """Whether `storable` would cut a timestamp inside a nested value."""
-    found = []
-
-    def look(leaves: pl.Series) -> pl.Series:
-        found.append(_has_nanos(leaves.dtype) and (leaves.to_physical() % 1000 != 0).any())
-        return leaves
-
-    if values.dtype.is_nested() and any(map(_has_nanos, leaf_types(values.dtype))):
-        map_leaves(values.alias(""), look)
-    return any(found)
-
-
-def _has_nanos(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
 
 
 def _to_delta(dtype: Any) -> Any:

@@ -20,6 +20,23 @@ def leaf_types(dtype: Any) -> Iterator[pl.DataType]:
         yield dtype
 
 
+def recast(values: pl.Series, dtype: pl.DataType, *, strict: bool = True) -> pl.Series:
+    """`cast`, also for a map's keys, which Polars changes only as fields of a list of entries."""
+    if dtype.is_nested() and (plain := _without_maps(dtype)) != dtype:
+        values = values.cast(plain, strict=strict)
+    return values.cast(dtype, strict=strict)
+
+
+def _without_maps(dtype: Any) -> Any:
+    if isinstance(dtype, pl.Map):
+        return _without_maps(pl.List(pl.Struct({"key": dtype.key, "value": dtype.value})))
+    if isinstance(dtype, pl.List):
+        return pl.List(_without_maps(dtype.inner))
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({one.name: _without_maps(one.dtype) for one in dtype.fields})
+    return dtype
+
+
 def map_leaves(values: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
     if isinstance(values.dtype, pl.Map):
         return map_leaves(values.map.entries(), change).list.to_map()

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -21,6 +20,7 @@ from forebay.errors import SystemFault, UsageError
 from forebay.formats.row_groups import Run, cut_groups, open_parquet, read_rows
 from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import storable
+from forebay.kernel.nested import recast
 from forebay.lake.table import Snapshot, TableFile
 from forebay.stores.store import Blob, Store
 
@@ -34,9 +34,11 @@ class DamagedFile(SystemFault):
 
 @dataclass(frozen=True)
 class Slice:
-    path: str
+    file: TableFile
     blob: Blob
-    partition: Mapping[str, Any]
+    file_size: int
+    file_rows: int
+    """Both as found, whatever the log says."""
     run: Run
     plain: bool
     """Whether Polars reads its file rightly."""
@@ -72,8 +74,8 @@ class TableColumns:
         columns = []
         for name, dtype in self.schema.items():
             column = stored.get(self.stored_as[name].casefold())
-            if column is None or name in part.partition:
-                column = pl.Series([part.partition.get(name)]).new_from_index(0, part.run.rows)
+            if column is None or name in part.file.partition:
+                column = pl.Series([part.file.partition.get(name)]).new_from_index(0, part.run.rows)
             with _readable(part.blob):
                 columns.append(_in_type(column, dtype).alias(name))
         numbers = pl.int_range(part.run.rows, eager=True) + (part.run.first + 1)
@@ -89,9 +91,9 @@ def _in_type(stored: pl.Series, dtype: pl.DataType) -> pl.Series:
     """A file may have a narrower type than its table, or fewer fields, but no other values."""
     if stored.dtype == dtype:
         return stored
-    values = stored.alias("").cast(dtype)
-    numbers = stored.dtype.is_numeric() and dtype.is_numeric()
-    if numbers and not values.cast(stored.dtype).equals(stored):
+    values = recast(stored.alias(""), dtype)
+    exact = (stored.dtype.is_numeric() and dtype.is_numeric()) or dtype in (pl.Date, pl.Boolean)
+    if exact and stored.count() and not values.cast(stored.dtype).equals(stored):
         raise PolarsError(f"'{stored.name}' has {stored.dtype} values that {dtype} cannot hold")
     return values
 
@@ -148,14 +150,14 @@ def _deletion_vectors(snapshot: Snapshot, files: Sequence[TableFile]) -> dict[st
 
 
 def _cut_file(file: TableFile, blob: Blob, size: int, kept: pl.Series | None) -> Iterator[Slice]:
-    with _readable(blob), _open(blob) as opened:
+    with _readable(blob), open_parquet(blob, found := _size(blob)) as opened:
         footer = opened.metadata
     plain = _is_plain(footer)
     if kept is not None:
         kept = kept.extend_constant(True, max(0, footer.num_rows - len(kept)))
     for run in cut_groups(footer, size, _BYTES_OF_A_CELL * footer.num_columns):
         share = None if kept is None else kept.slice(run.first, run.rows)
-        yield Slice(file.path, blob, file.partition, run, plain, share)
+        yield Slice(file, blob, found, footer.num_rows, run, plain, share)
 
 
 def _rows(part: Slice) -> pl.DataFrame:
@@ -164,7 +166,7 @@ def _rows(part: Slice) -> pl.DataFrame:
         if part.plain and (path := part.blob.local_path()):
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
             return scan.slice(part.run.first, part.run.rows).collect()
-        with _open(part.blob) as file:
+        with open_parquet(part.blob, _size(part.blob)) as file:
             return pl.DataFrame(read_rows(file, part.run))
 
 
@@ -176,11 +178,11 @@ def _is_plain(footer: pq.FileMetaData) -> bool:
     )
 
 
-def _open(blob: Blob) -> pq.ParquetFile:
+def _size(blob: Blob) -> int:
     item = blob.store.stat(blob.key)
     if item is None:
         raise DamagedFile(f"The table's file {blob.key} is missing. It may have been vacuumed.")
-    return open_parquet(blob, item.size)
+    return item.size
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -215,7 +216,11 @@ class _Proof:
             mismatches += Explainer(engine, rereading, everyone, read, columns, packs).explain(
                 breaches
             )
-        return sum(held.values), mismatches, sum(one.total for one in judged) - breaches.height
+        if not mismatches:  # an edited file has another size too, which would say no more
+            faults = dict.fromkeys(one for _, found in held.values for one in found)
+            mismatches = [Mismatch("table_log", one) for one in islice(faults, MOST_LISTED)]
+        unlisted = sum(one.total for one in judged) - breaches.height
+        return sum(checked for checked, _ in held.values), mismatches, unlisted
 
     def _snapshot(self) -> Snapshot:
         try:

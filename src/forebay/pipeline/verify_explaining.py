@@ -150,7 +150,8 @@ def _fetch_held(
     rereading: Rereading, columns: TableColumns | None, slices: Sequence[Slice], indexes: list[int]
 ) -> Output[list[Row]]:
     assert columns
-    return Output(_as_texts(rereading.table_rows(columns, slices)[indexes]))
+    rows = rereading.table_rows(columns.read(part)[1] for part in slices)
+    return Output(_as_texts(rows[indexes]))
 
 
 def _fetch_raw(

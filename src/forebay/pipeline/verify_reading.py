@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,10 +17,13 @@ from forebay.engines.routing import route_by_hash
 from forebay.kernel import fingerprint
 from forebay.kernel.columns import INSTANT, cell
 from forebay.kernel.dtypes import polars_type
+from forebay.kernel.nested import recast
+from forebay.kernel.ordering import ranks
 from forebay.kernel.verify_claims import RAW, thinned
 from forebay.kernel.verify_properties import HELD
 from forebay.lake.slices import Slice, TableColumns
 from forebay.pipeline.pieces import Piece
+from forebay.pipeline.verify_log import misstated
 from forebay.stores.store import Blob
 
 _BYTES_AT_ONCE = 8 * 2**20
@@ -102,10 +105,9 @@ class Rereading:
             report.lines[owners[number]] = report.lines.get(owners[number], (first,))[0], last
         return self._shaped(frame, self.columns), report
 
-    def table_rows(self, columns: TableColumns, slices: Sequence[Slice]) -> pl.DataFrame:
+    def table_rows(self, stored: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """A column that the table has lost is null."""
-        rows = pl.concat(columns.read(part)[1] for part in slices)
-        frame = pl.DataFrame([column.alias(cell(column.name)) for column in rows])
+        frame = pl.DataFrame([column.alias(cell(column.name)) for column in pl.concat(stored)])
         return self._shaped(frame, self.shape).with_columns(id=cell(DELIVERY), line=cell(LINE))
 
     def scan_raw(self, piece: Piece, buckets: int) -> Output[RawReport]:
@@ -122,9 +124,11 @@ class Rereading:
 
     def scan_table(
         self, columns: TableColumns, slices: Sequence[Slice], number: int, buckets: int
-    ) -> Output[int]:
-        """Gives the number of rows that are checked."""
-        frame = self.table_rows(columns, slices)
+    ) -> Output[tuple[int, list[str]]]:
+        """Gives the number of rows that are checked, and what the log misstates."""
+        stored = [columns.read(part)[1] for part in slices]
+        faults = [one for found in map(misstated, slices, stored, strict=True) for one in found]
+        frame = self.table_rows(stored)
         thin = self._thin(frame).with_columns(
             slice=number, index=pl.int_range(pl.len()), start=None, end=None, flaw=None
         )
@@ -133,7 +137,7 @@ class Rereading:
         thin = thin.select(HELD.names()).cast(HELD)
         checked = int(thin["checked"].sum())
         return Output(
-            checked,
+            (checked, faults),
             route_by_hash(
                 thin if self.feed.keyed else thin.filter("checked"), pl.col("key"), buckets
             ),
@@ -162,13 +166,10 @@ class Rereading:
         )
 
     def _order(self, frame: pl.DataFrame) -> list[pl.Series]:
-        """Text that no contract types goes by its number first, where it is one."""
-        order = []
-        for name in self.feed.order_by:
-            values = frame[cell(name)]
-            if values.dtype == pl.String and name not in (self.feed.columns or {}):
-                order.append(values.str.strip_chars().cast(pl.Decimal(38, 9), strict=False))
-            order.append(values)
+        feed = self.feed
+        order = (
+            one for name in feed.order_by for one in ranks(frame[cell(name)], name, feed).values()
+        )
         return [values.alias(f"order {place:04}") for place, values in enumerate(order)]
 
     def _period(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -201,4 +202,4 @@ def _as_type(values: pl.Series | None, type_name: str, rows: int) -> pl.Series:
     dtype = polars_type(stored_type(type_name))
     if values is None or values.dtype.is_nested() != dtype.is_nested():
         return pl.Series(dtype=dtype).clear(rows)
-    return values.cast(dtype, strict=False)
+    return recast(values, dtype, strict=False)

@@ -111,7 +111,13 @@ def _compare_open(
         sides = [replace(side, fields=sides[blank[0]].fields) for side in sides]
     planner = Planner(sides, options, contract)
     rules = planner.rules()
-    filters = [tuple(planner.row_filter(one, side) for one in conditions[side]) for side in (0, 1)]
+    filters = [
+        tuple(
+            planner.row_filter(one, side, on_both=id(one) in map(id, conditions[1 - side]))
+            for one in conditions[side]
+        )
+        for side in (0, 1)
+    ]
     rules = checking_dates(engine, sides, rules, planner.undeclared_text())
     result = run_comparison(engine, sides, rules, filters, all_rows)
     names = [read.name for read in rules.reads[0] if not read.ignored]

@@ -23,7 +23,7 @@ from forebay.formats.excerpts import Outline
 from forebay.formats.opening import open_document
 from forebay.formats.reading import read_splits
 from forebay.formats.trailer import check_trailer
-from forebay.kernel.compare_columns import Field, common_type, is_number
+from forebay.kernel.compare_columns import TIMES, Field, common_type, is_number
 from forebay.kernel.compare_reading import BROKEN, BROKEN_TEXT, LINE, ORIGIN
 from forebay.reconcile.side import OpenSide
 from forebay.stores.store import Blob
@@ -167,8 +167,8 @@ def _partition(name: str, document: Document) -> dict[str, str | None]:
 
 
 def _holding_both(old: Field, new: Field) -> Field:
-    numbers = is_number(old.type) and is_number(new.type)
-    both = common_type(old.type, new.type) if numbers else widest(old.type, new.type)
+    alike = (is_number(old.type) and is_number(new.type)) or {old.type, new.type} == set(TIMES)
+    both = common_type(old.type, new.type) if alike else widest(old.type, new.type)
     return Field(old.name, both or "string", old.typed and new.typed)
 
 

@@ -10,6 +10,7 @@ from forebay.errors import UsageError
 from forebay.kernel.compare_columns import Read
 from forebay.kernel.compare_reading import BROKEN, leftover
 from forebay.kernel.dtypes import polars_type
+from forebay.kernel.readings import only
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,11 @@ class RowFilter:
     condition: str | pl.Expr
     cells: dict[str, str]
     """The cell for each name that the condition uses."""
+    blank_is_null: frozenset[str] = frozenset()
 
     def admits(self, rows: pl.DataFrame) -> pl.Series:
         """A row that cannot be judged stays in, so that it is reported as corrupt."""
-        named = [rows[cell].alias(name) for name, cell in self.cells.items()]
+        named = [self._as_seen(rows[cell].alias(name)) for name, cell in self.cells.items()]
         frame = pl.DataFrame(named or [pl.repeat(0, rows.height, eager=True)])
         with _explained(self.condition):
             if isinstance(self.condition, str):
@@ -36,6 +38,12 @@ class RowFilter:
             if doubt in rows:
                 admitted |= rows[doubt].is_not_null()
         return admitted.fill_null(False)
+
+    def _as_seen(self, values: pl.Series) -> pl.Series:
+        if values.dtype == pl.String and values.name in self.blank_is_null:
+            return only(values, values.ne_missing(""))
+        # A product of narrow integers would wrap around in silence.
+        return values.cast(pl.Int64) if values.dtype.is_integer() else values
 
 
 def row_filter(condition: str | pl.Expr, find: Callable[[str], Read]) -> RowFilter:
@@ -58,5 +66,6 @@ def _explained(condition: str | pl.Expr) -> Iterator[None]:
         raise UsageError(
             f"--where: cannot use {condition}: {str(error).splitlines()[0]}\n"
             "Expected SQL such as: amount > 0 and \"Order Date\" >= '2026-01-01'. "
+            "Write a time as plain text, like '2026-01-01 09:30'. "
             "A column that is text on both sides needs --type to count as a number."
         ) from error

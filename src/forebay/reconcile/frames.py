@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 from polars.exceptions import PanicException, PolarsError
 
 from forebay.definition.format import Format
@@ -15,11 +16,12 @@ from forebay.engines.engine import Engine
 from forebay.errors import UsageError
 from forebay.kernel.compare_columns import Field
 from forebay.kernel.compare_reading import LINE
-from forebay.kernel.dtypes import has_finer_digits, storable, type_name
-from forebay.kernel.instants import TOO_FINE
+from forebay.kernel.dtypes import storable, type_name
+from forebay.kernel.nested_times import settle_nested
 from forebay.reconcile.files import open_files
 from forebay.reconcile.side import OpenSide, Piece
 from forebay.stores.store import Blob
+lazy from forebay.formats.parquet import to_polars
 
 _BYTES_OF_A_CELL = 16
 
@@ -64,27 +66,50 @@ def open_frame(data: Any, format: Format, engine: Engine, scratch: Path) -> Open
         )
     try:
         return _open(data, label, format, engine, scratch)
-    except (PolarsError, PanicException) as error:
-        raise UsageError(f"Cannot compare {label}: {error}") from error
+    except (PolarsError, PanicException, pa.ArrowException, ValueError) as error:
+        reason = ". ".join(map(str, error.args))
+        raise UsageError(f"Cannot compare {label}: {reason}") from error
 
 
 def _open(data: Any, label: str, format: Format, engine: Engine, scratch: Path) -> OpenSide:
-    frame = data if isinstance(data, pl.LazyFrame) else pl.DataFrame(data)
-    if isinstance(frame, pl.LazyFrame):
+    if isinstance(data, pl.LazyFrame):
         path = scratch / f"{uuid.uuid4().hex}.parquet"
-        frame.sink_parquet(path)
+        data.sink_parquet(path)
         return open_files(label, [(path.name, path)], format, {}, engine, scratch)
-    for column in frame:
-        if not format.truncate and has_finer_digits(column):
-            raise UsageError(f"Cannot compare {label}: in '{column.name}', {TOO_FINE}.")
-    cells = as_cells(frame)
+    names, frame = _named_columns(data)
+    settled = [settle_nested(column, format) for column in frame]
+    for name, (_, problem) in zip(names, settled, strict=True):
+        if problem:
+            raise UsageError(f"Cannot compare {label}: in '{name}', {problem}.")
+    cells = as_cells(pl.DataFrame([column for column, _ in settled]))
     size = int(cells.estimated_size()) + _BYTES_OF_A_CELL * cells.width * cells.height
     step = max(1, cells.height * engine.split_size // max(1, size))
     pieces = [
         _piece(cells.slice(start, step), start, engine, scratch)
         for start in range(0, cells.height, step)
     ]
-    return OpenSide(label, fields_of(frame.columns, cells), pieces, format)
+    return OpenSide(label, fields_of(names, cells), pieces, format)
+
+
+def _named_columns(data: Any) -> tuple[list[str], pl.DataFrame]:
+    if hasattr(data, "reset_index") and hasattr(data, "columns"):
+        data = pa.Table.from_pandas(_with_index(data), preserve_index=False)
+    if isinstance(data, pa.Table):
+        return data.column_names, to_polars(data)
+    frame = pl.DataFrame(data)
+    return frame.columns, frame
+
+
+def _with_index(frame: Any) -> Any:
+    """A pandas index is data, as after `groupby`, unless it only numbers the rows."""
+    index = frame.index
+    levels = [
+        level
+        for level, name in enumerate(index.names)
+        if name not in frame.columns
+        and (name is not None or index.get_level_values(level).dtype.kind not in "iu")
+    ]
+    return frame.reset_index(levels) if levels else frame
 
 
 def _piece(rows: pl.DataFrame, start: int, engine: Engine, scratch: Path) -> Piece:

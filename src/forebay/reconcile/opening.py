@@ -18,7 +18,7 @@ from forebay.definition.pattern import Pattern
 from forebay.definition.secrets import conceal_passwords, scrub
 from forebay.definition.source import FileSource
 from forebay.engines.engine import Engine
-from forebay.errors import UsageError
+from forebay.errors import ForebayError, UsageError
 from forebay.kernel.compare_columns import TIMES, Field, is_number
 from forebay.reconcile.files import open_files
 from forebay.reconcile.frames import open_frame
@@ -104,6 +104,22 @@ class Setting:
             )
         return text
 
+    def feed_at(self, data: object) -> str | None:
+        """The feed that a side names, or whose table's folder it is."""
+        if (name := self.feed_named(data)) or not isinstance(data, str | os.PathLike):
+            return name
+        if not ((self.folder / data / "_delta_log").is_dir() and self.has_project):
+            return None
+        if (path := (self.folder / data).resolve()).parent.name != "tables":
+            return None
+        try:
+            definition = self.definition
+        except ForebayError:  # a table is compared without its project too
+            return None
+        lake = Address.parse(definition.lake.path)
+        ours = lake.kind == "local" and lake.local(definition.folder).resolve() == path.parents[1]
+        return path.name if ours and path.name in definition.feeds else None
+
     def delivers(self, name: str, paths: Sequence[Path]) -> bool:
         """Whether these files lie in a feed's own source, on this machine."""
         source = self.feed(name).source
@@ -150,8 +166,8 @@ class Opener:
         text = conceal_passwords(os.fspath(side.data))
         if _DATABASE.match(text):
             _takes_only(side, word, "a database", "table", "query")
-            return self._database(text, side, word, stated, self.setting.feed_named(other.data))
-        feed = self.setting.feed_named(text) if isinstance(side.data, str) else None
+            return self._database(text, side, word, stated, self.setting.feed_at(other.data))
+        feed = self.setting.feed_at(side.data)
         if feed is not None or self._is_table(text):
             _takes_only(side, word, "a Delta table", "version", "as_of")
             if feed is None:
@@ -163,7 +179,7 @@ class Opener:
                 opened = tables.open_feed(feed, self.setting.definition, side, word, self.engine)
             return replace(opened, format=stated)
         _takes_only(side, word, "a file")
-        return self._files(text, word, stated, self.setting.feed_named(other.data))
+        return self._files(text, word, stated, self.setting.feed_at(other.data))
 
     def _is_table(self, text: str) -> bool:
         if not text:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import polars as pl
 
 from forebay.definition.contract import Column
-from forebay.definition.feed import DATE, DELIVERY, LINE, HistoryColumns
+from forebay.definition.feed import DELIVERY, LINE, USUAL_OWN_COLUMNS
 from forebay.definition.model import nearest
 from forebay.errors import UsageError
 from forebay.kernel.compare_columns import (
@@ -28,7 +28,7 @@ from forebay.reconcile.filtering import RowFilter, row_filter
 from forebay.reconcile.options import EVERY_NUMBER, Options
 from forebay.reconcile.side import SIDES, OpenSide
 
-_OWN = {DELIVERY, LINE, DATE, *(one.default for one in HistoryColumns.model_fields.values())}
+_PANDAS_ROW_NUMBERS = "__index_level_0__"
 _TOLERANCE = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?) *(%|us|ms|s|m|h|d|)")
 _SECONDS = {"us": "0.000001", "ms": "0.001", "s": "1", "m": "60", "h": "3600", "d": "86400"}
 
@@ -50,6 +50,10 @@ class _Column:
     @property
     def shared(self) -> bool:
         return None not in self.places
+
+    @property
+    def blank_is_null(self) -> bool:
+        return not all(one and one.typed for one in self.fields)
 
 
 class Planner:
@@ -109,15 +113,16 @@ class Planner:
         )
 
     def undeclared_text(self) -> list[tuple[str, str]]:
-        """The cells of each column that nothing gives a type."""
+        """The cells of each text column that nothing gives a type, on one side at least."""
         return [
             (str(one.places[0]), str(one.places[1]))
             for one in self._columns
             if not (one.declared or one.ignored or one.tolerance)
-            and all(field and field.type == "string" and not field.typed for field in one.fields)
+            and all(field and field.type == "string" for field in one.fields)
+            and one.blank_is_null
         ]
 
-    def row_filter(self, condition: str | pl.Expr, side: int) -> RowFilter:
+    def row_filter(self, condition: str | pl.Expr, side: int, *, on_both: bool) -> RowFilter:
         def find(name: str) -> Read:
             if read := self._read(self._find(name, "--where"), side):
                 return read
@@ -126,7 +131,10 @@ class Planner:
                 f"To filter one side alone, use --{SIDES[1 - side]}-where."
             )
 
-        return row_filter(condition, find)
+        made = row_filter(condition, find)
+        # Rows that count as equal must both stay or both go.
+        blanks = (name for name in made.cells if self._find(name, "--where").blank_is_null)
+        return replace(made, blank_is_null=frozenset(blanks)) if on_both else made
 
     def _meet(self) -> list[_Column]:
         source, target = (side.fields for side in self._sides)
@@ -137,8 +145,8 @@ class Planner:
         if len(set(renamed.values())) < len(renamed):
             raise UsageError("--rename: two columns of the source have the same target column.")
         places = meet(self._names[0].names, self._names[1].names, renamed, self._hints)
-        if not places and not all(side.headed for side in self._sides):
-            places = _by_position(source, target)
+        if places == renamed and not all(side.headed for side in self._sides):
+            places |= _by_position(self._sides, renamed)
         columns = [
             _Column((at, places.get(at)), (field, target[places[at]] if at in places else None))
             for at, field in enumerate(source)
@@ -179,11 +187,18 @@ class Planner:
         return column
 
     def _leave_out_own(self) -> None:
-        """A column such as `_date` is the user's if both sides have it and neither is a feed's."""
+        """A column such as `_date` is the user's if a feed's files brought it, or if both sides
+        have it and neither comes from a feed."""
         ours = any({DELIVERY, LINE} <= set(names.names) for names in self._names)
-        own = _OWN.union(*(side.own_columns for side in self._sides))
         for column in self._columns:
-            if column.name in own and (ours or not column.shared) and column not in self._key:
+            known = [
+                field.name in side.own_columns
+                for side, field in zip(self._sides, column.fields, strict=True)
+                if field and side.own_columns
+            ]
+            usual = column.name in USUAL_OWN_COLUMNS and (ours or not column.shared)
+            numbering = column.name == _PANDAS_ROW_NUMBERS and not column.shared
+            if column not in self._key and (any(known) if known else usual or numbering):
                 column.ignored = True
 
     def _declare(self, contract: Mapping[str, Column]) -> None:
@@ -215,14 +230,18 @@ class Planner:
         if type_name == "null" or (type_name == "string" and not declared.type):
             type_name = "float" if column.tolerance else "string"
         formats = (declared.formats or self._options.formats) if type_name in TIMES else ()
-        lenient = is_number(type_name) and self._tolerance_text(column, type_name) is not None
+        # A type that only a side's values suggest makes no other value corrupt.
+        guessed = other and not (other.typed or declared.type) and other.type == type_name
+        lenient = (is_number(type_name) or type_name == "date") and bool(
+            guessed or self._tolerance_text(column, type_name) is not None
+        )
         return Read(
             str(column.places[side]),
             own.name,
             type_name,
             formats,
             column.ignored,
-            any_number=lenient,
+            lenient=lenient,
         )
 
     def _tolerance_text(self, column: _Column, type_name: str) -> str | None:
@@ -232,15 +251,20 @@ class Planner:
     def _pair(self, column: _Column, source: Read, target: Read) -> Pair:
         type_name = common_type(source.type, target.type)
         text = self._tolerance_text(column, type_name)
-        blank_is_null = not all(one and one.typed for one in column.fields)
         tolerance = None if text is None else _tolerance(text, column.name, type_name)
         numeral = type_name == "string" and any(one and one.numeral for one in column.fields)
-        return Pair(column.name, (source, target), type_name, blank_is_null, tolerance, numeral)
+        reads = source, target
+        return Pair(column.name, reads, type_name, column.blank_is_null, tolerance, numeral)
 
 
-def _by_position(source: Sequence[Field], target: Sequence[Field]) -> dict[int, int]:
+def _by_position(sides: Sequence[OpenSide], renamed: Mapping[int, int]) -> dict[int, int]:
     places = [
-        [at for at, one in enumerate(fields) if one.name not in _OWN] for fields in (source, target)
+        [
+            at
+            for at, one in enumerate(side.fields)
+            if at not in taken and one.name not in (side.own_columns or USUAL_OWN_COLUMNS)
+        ]
+        for side, taken in zip(sides, (set(renamed), set(renamed.values())), strict=True)
     ]
     return dict(zip(*places, strict=True)) if len(places[0]) == len(places[1]) else {}
 

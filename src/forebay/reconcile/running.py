@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from forebay.engines.engine import Engine, Output, Stage
+from forebay.engines.engine import Engine, Output, Shelf, Stage
 from forebay.kernel.compare_columns import Rules
 from forebay.kernel.compare_reading import holds_dates
 from forebay.kernel.compare_rows import Finding, as_one
@@ -16,7 +16,7 @@ from forebay.reconcile.filtering import RowFilter
 from forebay.reconcile.findings import EXAMPLES, Findings, Lister
 from forebay.reconcile.matching import Counts, mark_differences
 from forebay.reconcile.result import Comparison, Differences, SideSummary
-from forebay.reconcile.scanning import Homes, Scan, Scanned
+from forebay.reconcile.scanning import Homes, Scan, Scanned, label_of_cells
 from forebay.reconcile.side import SIDES, OpenSide, Piece
 
 _ROWS_THAT_SHOW_DATES = 1000
@@ -155,7 +155,7 @@ def checking_dates(
     if not cells:
         return rules
     tasks = [
-        partial(_first_rows, side.pieces, [one[place] for one in cells])
+        partial(_first_rows, engine.shelf, place, side.pieces, [one[place] for one in cells])
         for place, side in enumerate(sides)
     ]
     source, target = engine.run("Looking for dates", tasks).values
@@ -170,10 +170,13 @@ def checking_dates(
     return replace(rules, reads=(one, other))
 
 
-def _first_rows(pieces: Sequence[Piece], cells: Sequence[str]) -> Output[pl.DataFrame]:
+def _first_rows(
+    shelf: Shelf, side: int, pieces: Sequence[Piece], cells: Sequence[str]
+) -> Output[pl.DataFrame]:
     rows = pl.DataFrame(schema=dict.fromkeys(cells, pl.String))
-    for piece in pieces:
+    for number, piece in enumerate(pieces):
         if rows.height < _ROWS_THAT_SHOW_DATES:
-            more = piece.read().select(cells).head(_ROWS_THAT_SHOW_DATES - rows.height)
+            shelf.keep(label_of_cells(side, number), read := piece.read())
+            more = read.select(cells).head(_ROWS_THAT_SHOW_DATES - rows.height)
             rows = pl.concat([rows, more.cast(pl.String)])
     return Output(rows)

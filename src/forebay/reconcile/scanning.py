@@ -80,7 +80,9 @@ class Scan:
     slow: bool
 
     def digest(self, other_side: Familiar | None) -> Output[Scanned]:
-        rows = self._typed(self.piece.read())
+        cells = self.shelf.take(label_of_cells(self.side, self.number))
+        rows = self._typed(self.piece.read() if cells is None else cells)
+        del cells
         thin = thin_rows(rows, self.side, self.rules, self.number)
         self._shelve(rows.with_row_index(_INDEX), thin, other_side)
         height, size = rows.height, int(rows.estimated_size())
@@ -179,6 +181,11 @@ class Scan:
         return pl.DataFrame({"index": at, "order": at}).with_columns(
             finding=pl.lit(Finding.CORRUPT.value, pl.UInt8), home=pl.lit(self.home, pl.UInt32)
         )
+
+
+def label_of_cells(side: int, number: int) -> str:
+    """Where a piece that was read early waits for its `Scan`."""
+    return f"cells of piece {number} of side {side}"
 
 
 def _most_alike(digests: pl.Series) -> int:

@@ -65,7 +65,7 @@ class OpenSide:
     contract: Mapping[str, Column] = field(default_factory=dict)
     """A feed's contract, whose aliases and date formats then serve for the other side."""
     own_columns: Sequence[str] = ()
-    """The names that a feed gives to Forebay's columns."""
+    """Forebay's columns, in a feed's table."""
     headed: bool = True
     slow: bool = False
     """Reading it again costs enough that its rows are worth keeping in memory."""

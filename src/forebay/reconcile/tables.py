@@ -12,7 +12,7 @@ from forebay.definition.feed import Definition, HistoryColumns
 from forebay.definition.secrets import scrub
 from forebay.engines.engine import Engine
 from forebay.errors import SystemFault, UsageError
-from forebay.kernel.columns import END_OF_TIME
+from forebay.kernel.columns import END_OF_TIME, INSTANT
 from forebay.kernel.compare_columns import Field
 from forebay.kernel.compare_reading import LINE, ORIGIN
 from forebay.kernel.dtypes import storable, type_name
@@ -21,6 +21,8 @@ from forebay.lake.table import Snapshot, Table, TableFile
 from forebay.reconcile.side import OpenSide, Side
 from forebay.stores.opening import open_store
 from forebay.stores.store import Store
+
+_HISTORY_TYPES = [INSTANT, INSTANT, pl.Boolean, pl.Binary, pl.Binary]
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class _TablePiece:
     def _read(self, part: Slice) -> pl.DataFrame:
         """A feed's rows are found by the delivery and the line that they came from."""
         numbers, rows = self.columns.read(part)
-        files = pl.repeat(part.path, rows.height, eager=True)
+        files = pl.repeat(part.file.path, rows.height, eager=True)
         origin, line = (rows[own.DELIVERY], rows[own.LINE]) if self.ours else (files, numbers)
         cells = [column.alias(str(place)) for place, column in enumerate(rows)]
         frame = pl.DataFrame([line.alias(LINE), origin.alias(ORIGIN), *cells])
@@ -78,29 +80,21 @@ def open_feed(name: str, definition: Definition, side: Side, word: str, engine: 
             f"--{word}-as-of needs a feed that keeps its past (`history` or `append`), "
             f"and '{name}' is `{feed.mode}`."
         )
-    opened = open_table(
-        table.store, f"feed {name}", side, word, engine, f"{table.folder}/", feed.history_columns
-    )
-    return replace(opened, contract=feed.columns or {}, own_columns=feed.own_columns)
+    opened = open_table(table.store, f"feed {name}", side, word, engine, f"{table.folder}/")
+    return replace(opened, contract=feed.columns or {})
 
 
 def open_table(
-    store: Store,
-    label: str,
-    side: Side,
-    word: str,
-    engine: Engine,
-    folder: str = "",
-    names: HistoryColumns | None = None,
+    store: Store, label: str, side: Side, word: str, engine: Engine, folder: str = ""
 ) -> OpenSide:
     snapshot = _snapshot(store, folder, label, side.version, word)
     columns = TableColumns.of(snapshot)
     schema = storable(columns.schema.to_frame()).schema
     ours = schema.get(own.DELIVERY) == pl.String and schema.get(own.LINE) == pl.Int64
-    names = names or HistoryColumns()
-    historic = ours and {names.valid_from, names.valid_to, names.is_current} <= set(schema)
-    moment = _Moment(names if historic else None, _instant(side.as_of, word))
-    if moment.as_of and not (historic or (ours and own.DATE in schema)):
+    added = _added_columns(schema, snapshot) if ours else []
+    moment = _Moment(_history_among(added, schema), _instant(side.as_of, word))
+    historic = moment.history is not None
+    if moment.as_of and not (historic or own.DATE in added):
         raise UsageError(
             f"--{word}-as-of needs a table that keeps its past, and {label} does not. "
             f"For an earlier commit, use --{word}-version."
@@ -119,7 +113,28 @@ def open_table(
         [Field(name, type_name(dtype), True) for name, dtype in schema.items()],
         [_TablePiece(columns, tuple(pack), moment, ours) for pack in packs],
         origin=own.DELIVERY if ours else "_file",
+        own_columns=added,
     )
+
+
+def _added_columns(schema: pl.Schema, snapshot: Snapshot) -> list[str]:
+    """Forebay's own. It puts them last, but another tool's copy may have them anywhere."""
+    names = schema.names()
+    last = names[names.index(own.DELIVERY) :]
+    if not snapshot.marker:
+        return [name for name in names if name in own.USUAL_OWN_COLUMNS]
+    if [schema[name] for name in last[2:7]] == _HISTORY_TYPES:
+        return last[:7]
+    return last[: 3 if last[2:3] == [own.DATE] else 2]
+
+
+def _history_among(added: list[str], schema: pl.Schema) -> HistoryColumns | None:
+    if [schema[name] for name in added[2:]] == _HISTORY_TYPES:
+        return HistoryColumns(**dict(zip(HistoryColumns.model_fields, added[2:], strict=True)))
+    usual = HistoryColumns()
+    period = (usual.valid_from, usual.valid_to, usual.is_current)
+    found = [schema[name] for name in period if name in added]
+    return usual if found == _HISTORY_TYPES[:3] else None
 
 
 def _snapshot(store: Store, folder: str, label: str, version: int | None, word: str) -> Snapshot:
