@@ -34,6 +34,8 @@ def with_column(**columns):
         HISTORY,
         {"partition_by": ["v"]},
         with_column(v="decimal(9,2)"),
+        with_column(v=None),
+        {"drift": "add", "columns": {"id": "integer"}},
         with_column(v={"type": "integer", "max": 1}),
         with_column(s={"max_length": 1}),
         {"format": {"null_values": ["NA"]}},
@@ -54,6 +56,7 @@ def test_a_change_that_would_alter_loaded_rows_stops_until_a_rebuild(site, chang
     ("change", "rows"),
     [
         (with_column(extra="date"), 1),
+        (with_column(s=None), 1),
         (with_column(s={"aliases": ["text"]}), 1),
         (with_column(v={"type": "integer", "max": 100}), 2),
         (with_column(v={"type": "integer", "max": 8}), 1),

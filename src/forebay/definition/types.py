@@ -9,6 +9,7 @@ exactly.
 
 import json
 import re
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -63,6 +64,21 @@ def widest(one: str, other: str) -> str | None:
     scale = max(sizes[0][1], sizes[1][1])
     precision = scale + max(sizes[0][0] - sizes[0][1], sizes[1][0] - sizes[1][1])
     return f"decimal({precision},{scale})" if precision <= MOST_DIGITS else None
+
+
+def twin_fields(type_name: str) -> list[str]:
+    """The names that one struct has twice but for their letter case, which Delta does not allow."""
+    twins: list[str] = []
+
+    def look(part: dict[str, Any]) -> dict[str, Any]:
+        names = [one["name"] for one in part.get("fields", ())]
+        counts = Counter(map(str.lower, names))
+        twins.extend(name for name in names if counts[name.lower()] > 1)
+        return part
+
+    if is_nested(type_name):
+        json.loads(type_name, object_hook=look)
+    return twins
 
 
 def nested_name(described: Any) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from forebay.definition.contract import Column, name_key
 from forebay.definition.feed import Feed
 from forebay.definition.layout import Layout
-from forebay.definition.types import FLOATS, INTEGER_DIGITS
+from forebay.definition.types import FLOATS, INTEGER_DIGITS, twin_fields
 from forebay.delivery import Reason, Refusal, Shape
 
 _NAMES_IN_A_MESSAGE = 8
@@ -66,6 +66,13 @@ def bind(
         for name, place in places.items()
         for rules in [contract.get(name)]
     )
+    for column in columns:
+        if twins := twin_fields(column.type):
+            raise Refusal(
+                "duplicate_column",
+                f"The column '{column.name}' has the fields {listing(twins)}, which Delta cannot "
+                "tell apart. Declare the column as `string` to load it as JSON text.",
+            )
     drift = []
     if contract and feed.drift_rule in ("reject", "exact"):
         missing = [] if mapped else _unexcused(missing, contract, loaded_as, by_position)

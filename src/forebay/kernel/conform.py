@@ -6,6 +6,7 @@ from operator import and_, or_
 
 import polars as pl
 
+from forebay.definition.contract import FALSE_WORDS, TRUE_WORDS
 from forebay.definition.feed import Feed
 from forebay.definition.format import Format
 from forebay.definition.types import is_nested
@@ -26,6 +27,7 @@ REJECTS = pl.Schema(
 )
 # Delta readers take these partition values for null.
 _UNSTORABLE_PARTITIONS = ["", "__HIVE_DEFAULT_PARTITION__"]
+_BOOLEANS = {"true": TRUE_WORDS, "false": FALSE_WORDS}
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,17 @@ def _formats(column: Bound) -> tuple[str, ...]:
     return column.rules.formats if column.rules else ()
 
 
+def _is_marked(texts: pl.Series, marks: tuple[str, ...]) -> pl.Series:
+    """Writers differ in letter case and padding, and in how they spell a boolean or a 1."""
+
+    def plain(some: pl.Series) -> pl.Series:
+        return some.str.strip_chars().str.to_lowercase().str.replace(r"^([0-9]+)\.0+$", "${1}")
+
+    wanted = [word for mark in plain(pl.Series(marks)) for word in _BOOLEANS.get(mark, [mark])]
+    distinct = texts.unique()
+    return texts.is_in(distinct.filter(plain(distinct).is_in(wanted)).implode()).fill_null(False)
+
+
 class _Gate:
     def __init__(self, cells: pl.DataFrame, binding: Binding, format: Format) -> None:
         self._cells, self._format = cells, format
@@ -88,6 +101,8 @@ class _Gate:
         column = self._columns.get(cell(name))
         if column is None or column.type == "null":
             return self._never
+        if column.type == "string":
+            return _is_marked(self.values[cell(name)], texts)
         marks = read_stated(texts, _read_as(column), self._format, _formats(column)).values
         return self.values[cell(name)].is_in(marks.drop_nulls().implode()).fill_null(False)
 

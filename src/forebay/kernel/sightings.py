@@ -1,11 +1,14 @@
 """Sightings: the thin trace of each keyed row, which is all that judging and history move around.
 
 A sighting has `key` and `hash` (the two digests), `part` and `row` (where its cells are), `bad`,
-`deletes`, and where the feed has them `at` and the `order` columns. Whoever knows its delivery
-adds `day` (the business date), `at` if it has none, and `rank` (its file's place by name).
+`deletes`, and where the feed has them `at`, the `order` columns and `unsure` (one of those is an
+ambiguous date). Whoever knows its delivery adds `day` (the business date), `at` if it has none, and
+`rank` (its file's place by name).
 """
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 import polars as pl
 import polars.selectors as cs
@@ -13,6 +16,7 @@ import polars.selectors as cs
 from forebay.definition.feed import Feed
 from forebay.kernel.columns import cell
 from forebay.kernel.fingerprint import digest, low_half
+from forebay.kernel.ordering import ambiguous, ranks
 from forebay.kernel.spelling import spell
 
 _INSTANT = ("key", "day", "at")
@@ -40,16 +44,15 @@ def compared(columns: Iterable[str], feed: Feed) -> list[str]:
 
 def sight(frame: pl.DataFrame, feed: Feed) -> pl.DataFrame:
     """The sightings of conformed rows that have digests and a `row` number."""
-    order = []
-    for name in feed.order_by:
-        values = frame.get_column(cell(name), default=None)
-        if values is None:
+    order, doubts = [], []
+    for place, name in enumerate(feed.order_by):
+        if (values := frame.get_column(cell(name), default=None)) is None:
             continue
-        if values.dtype == pl.String and name not in (feed.columns or {}):
-            # No contract gave it a type, and as text 10 would come before 9.
-            number = values.str.strip_chars().cast(pl.Decimal(38, 9), strict=False)
-            order.append(number.alias(f"order {feed.order_by.index(name):03} as a number"))
-        order.append(values.alias(f"order {feed.order_by.index(name):03} as given"))
+        ranked = ranks(values, name, feed).items()
+        order += [one.alias(f"order {place:03} by {label}") for label, one in ranked]
+        if (doubt := ambiguous(values, name, feed)) is not None:
+            doubts.append(doubt)
+    order += [reduce(or_, doubts).alias("unsure")] if doubts else []
     deletes = pl.col("deletes") if feed.deleted_when else pl.lit(False).alias("deletes")
     at = ["at"] if feed.valid_from else []
     thin = frame.select("key", "hash", "part", "row", "bad", deletes, *at, *order)
@@ -104,12 +107,15 @@ def settle(sightings: pl.DataFrame) -> pl.DataFrame:
 
 
 def tally(settled: pl.DataFrame) -> pl.DataFrame:
-    """For each `rank`, how many rows repeat another and how many conflict."""
+    """For each `rank`, how many rows repeat another, conflict, and repeat by an `unsure` order."""
     others = pl.col("others").fill_null(0) if "others" in settled.columns else pl.lit(0)
     repeats = pl.when(~pl.col("conflicts")).then(others + pl.col("repeats").cast(pl.UInt32))
     conflicts = pl.when("conflicts").then(others + 1)
     crowded = settled.filter(pl.col("repeats") | pl.col("conflicts") | (others > 0))
-    return crowded.group_by("rank").agg(repeats=repeats.sum(), conflicts=conflicts.sum())
+    unsure = pl.col("unsure") if "unsure" in settled.columns else pl.lit(False)
+    return crowded.group_by("rank").agg(
+        repeats=repeats.sum(), conflicts=conflicts.sum(), unsure=pl.when(unsure).then(repeats).sum()
+    )
 
 
 def _crowded(sightings: pl.DataFrame) -> pl.Series:

@@ -171,7 +171,7 @@ class DateChecks:
         unknown = [name for name, _ in shape if name not in known]
         if not (unknown or self._feed.keyed):
             return []
-        present = {name_key(name) for name, _ in shape}
+        present = _null_objects(shape, last[1]) | {name_key(name) for name, _ in shape}
         missing = [name for name, _ in last[1] if name_key(name) not in present]
         if not missing:
             return []
@@ -184,8 +184,9 @@ class DateChecks:
             )
             if not declared:
                 problem += " Keep `drift: add` for the other columns"
-                keys = ", ".join(f"{name}: null" for name in self._feed.key if name not in missing)
-                problem += f", and declare the key as it is sent: `{keys}`." if keys else "."
+                named = (name for name in self._feed.named_columns if name not in missing)
+                listed = ", ".join(f"{name}: null" for name in named)
+                problem += f", and declare these as they are sent: `{listed}`." if listed else "."
         else:
             problem = "so every row would change."
         message = (
@@ -200,15 +201,35 @@ class DateChecks:
         failures = {}
         for one in parts if tallies else ():
             finding, conflicts = self._evidence.finding(one), self.tallies[one.id].conflicts
-            if (
-                not finding
-                or one.released
-                or (finding.accepted and conflicts <= one.rows_conflicting)
-            ):
+            if not finding or one.released:
                 continue
-            if reasons := self._too_many_rejects(one, finding, conflicts):
+            reasons = [self._unordered(one)] if self.tallies[one.id].unsure else []
+            if not (finding.accepted and conflicts <= one.rows_conflicting):
+                reasons += self._too_many_rejects(one, finding, conflicts)
+            if reasons:
                 failures[one.id] = tuple(reasons)
         return failures
+
+    def _unordered(self, delivery: Delivery) -> Reason:
+        untyped = (name for name in self._feed.order_by if not self._feed.declared_type(name))
+        message = (
+            f"Some rows share a key, and their `order_by` ({listing(untyped)}) has dates that "
+            "could have the day or the month first. Declare it under `columns` as a date or a "
+            "timestamp with `formats`, such as ['%d/%m/%Y %H:%M:%S']. To order them as text, "
+            f"{self._release(delivery)}."
+        )
+        return Reason("order_by", message)
+
+
+def _null_objects(one: Shape, other: Shape) -> set[str]:
+    """A JSON object is one column where it is always null, and elsewhere a column for each key."""
+    found: set[str] = set()
+    for bare, filled in ((one, other), (other, one)):
+        for name in (name_key(name) for name, type_name in bare if type_name == "null"):
+            keys = (name_key(its) for its, _ in filled)
+            if inside := [key for key in keys if key.startswith(f"{name}_")]:
+                found |= {name, *inside}
+    return found
 
 
 def _type_changed(name: str, expected: str, found: str) -> Reason:

@@ -33,6 +33,8 @@ class Tally(NamedTuple):
 
     repeats: int = 0
     conflicts: int = 0
+    unsure: int = 0
+    """The `repeats` whose `order_by` is a date that could have its day or its month first."""
 
 
 class Shortfall(NamedTuple):

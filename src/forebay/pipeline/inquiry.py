@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from operator import add
 
 import polars as pl
 
@@ -218,15 +219,13 @@ class Inquiry:
         self._read(*asked)
         # Each group is another date, so they can be settled together.
         everyone = sorted((one for parts in asked for one in parts), key=by_name)
-        repeats: Counter[int] = Counter()
-        conflicts: Counter[int] = Counter()
+        found = {one.id: Tally() for one in everyone}
         for rows in self._in_buckets(
             "checking keys", partial(count_repeats, self._reader.select(everyone))
         ).values:
-            for rank, repeated, conflicting in rows:
-                repeats[rank] += repeated
-                conflicts[rank] += conflicting
-        found = {one.id: Tally(repeats[rank], conflicts[rank]) for rank, one in enumerate(everyone)}
+            for rank, *counts in rows:
+                key = everyone[rank].id
+                found[key] = Tally(*map(add, found[key], counts, strict=True))
         self._tallies |= {_ids(parts): {one.id: found[one.id] for one in parts} for parts in asked}
 
     def _table_has_keys_of(self, before: Sequence[Delivery]) -> bool:

@@ -79,7 +79,8 @@ def load(reader: Reader, stored: StoredVersions | None, state: State, past: Past
         written = _write_deliveries(reader, sink, state.deliveries("loaded"), [])
     elif changed:
         written = _append(reader, sink, state, changed, past.files)
-    change = TableChange(shape, feed.partition_by, written.added, written.removed, replaces_all)
+    partition_by = sink.files.partition_by
+    change = TableChange(shape, partition_by, written.added, written.removed, replaces_all)
     return Loaded(
         change if replaces_all or changed or shape != past.shape else None,
         changes,

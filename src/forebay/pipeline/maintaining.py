@@ -71,7 +71,7 @@ def _compact(job: Job, ledger: Ledger) -> str:
         return "No files need compacting."
     written = write_all(job.engine, sink, tasks)
     change = TableChange(
-        shape, feed.partition_by, written.added, written.removed, changes_data=False
+        shape, sink.files.partition_by, written.added, written.removed, changes_data=False
     )
     commit(job, ledger, Entry("maintain"), standing.snapshot, change)
     return f"Compacted {len(written.removed):,} files into {len(written.added):,}."

@@ -19,7 +19,7 @@ from forebay.pipeline.definition_record import (
 )
 from forebay.pipeline.job import Job
 from forebay.pipeline.suspects import declared_columns, suspects_among
-lazy from forebay.pipeline.rereading import differences
+lazy from forebay.pipeline.rereading import differences, shape_today
 
 _STRUCTURE = (
     "mode",
@@ -54,6 +54,7 @@ def review(job: Job, state: State) -> Redefinition:
     for name in structural_changes(state, new):
         _stop(job, f"`{_SETTING_NAMES.get(name, name)}` has changed")
     _review_columns(job, state, old)
+    _review_lost_types(job, old, loaded)
     completed = _review_parts(job, state, old) if new.whole and new.parts != old.parts else []
     if not (suspects := suspects_among(old, new, loaded)):
         return Redefinition(True, completed)
@@ -115,6 +116,27 @@ def _review_columns(job: Job, state: State, old: Feed) -> None:
         for name, column in (new.columns or {}).items():
             if column.required and name_key(name) not in filled:
                 _stop(job, f"'{name}' is required, and some loaded deliveries do not have it")
+
+
+def _review_lost_types(job: Job, old: Feed, loaded: list[Delivery]) -> None:
+    """A column without a declared type takes that of its files, and ranks by what it holds."""
+    new, declared = job.feed, declared_columns(job.feed)
+    for name in new.order_by:
+        if {old.declared_type(name), new.declared_type(name)} == {"string", None} and any(
+            one.rows_duplicate for one in loaded
+        ):
+            _stop(job, f"'{name}' orders rows as text if it is declared as string, and only then")
+    lost = {
+        key
+        for key, column in declared_columns(old).items()
+        if column.type and not (key in declared and declared[key].type)
+    }
+    for one in {one.shape: one for one in loaded}.values() if lost else ():
+        now = {name_key(name): type_name for name, type_name in shape_today(job, one)}
+        for name, was in one.shape or ():
+            found = now.get(name_key(name), "null") if name_key(name) in lost else "null"
+            if found != "null" and stored_type(found) != stored_type(was):
+                _stop(job, f"'{name}' is loaded as {was}, and would now be {stored_type(found)}")
 
 
 def _review_parts(job: Job, state: State, old: Feed) -> list[Delivery]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from forebay.definition.feed import Feed
-from forebay.delivery import Delivery, Refusal
+from forebay.delivery import Delivery, Refusal, Shape
 from forebay.engines.engine import Output
 from forebay.kernel.columns import cell
 from forebay.kernel.fingerprint import digest, low_half
@@ -40,6 +40,16 @@ def differences(job: Job, old: Feed, loaded: Sequence[Delivery]) -> Differences:
         [one for one in loaded if before.good[one.id] != after.good[one.id]],
         [one for one in loaded if before.bad[one.id] != after.bad[one.id]],
     )
+
+
+def shape_today(job: Job, delivery: Delivery) -> Shape:
+    """The columns that it would fill if it came now: none if it would be refused."""
+    cutter = Cutter(job.feed, job.engine, job.scratch, job.own_contract)
+    path = job.zones.local_copy(delivery, job.scratch)
+    try:
+        return cutter.open(delivery, path, as_loaded=False).binding.shape
+    except Refusal:
+        return ()
 
 
 def _read(
@@ -79,7 +89,8 @@ def _sum(piece: Piece, were_bad: pl.DataFrame | None) -> Output[pl.DataFrame]:
     """A row that was bad counts as bad whatever it is now, but a mended one adds another amount."""
     cells = piece.cells()[0]
     frame = piece.conform(cells.frame).frame
-    columns = ["line", *(name for name in frame.columns if name.startswith(cell("")))]
+    told = ("line", "at", "deletes")
+    columns = [name for name in frame.columns if name in told or name.startswith(cell(""))]
     rows = frame.select("part", "line", "bad", hash=low_half(digest(frame, columns)))
     broken = cells.broken.select("part", "line", bad=True, hash=pl.col("line").cast(pl.UInt64))
     rows = pl.concat([rows, broken])

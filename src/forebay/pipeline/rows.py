@@ -18,7 +18,9 @@ def table_files(table: Table, feed: Feed, shape: Shape) -> TableFiles:
         history = feed.mode == "history"
         fleeting = pl.col(cell(feed.history_columns.is_current)) if history else pl.lit(True)
     searched = (*feed.key, *feed.own_columns)
-    return TableFiles(table, shape, feed.partition_by, searched, fleeting=fleeting)
+    spelled = {cell(name): name for name, _ in shape}  # the log must name them as its schema does
+    partition_by = tuple(spelled[cell(name)] for name in feed.partition_by)
+    return TableFiles(table, shape, partition_by, searched, fleeting=fleeting)
 
 
 def table_rows(frame: pl.DataFrame, piece: Piece) -> pl.DataFrame:

@@ -1,0 +1,99 @@
+"""Settings that name a column which no contract types or spells."""
+
+import pytest
+
+CSV = "inbox/{date}.csv"
+ORDERED = {"source": CSV, "mode": "upsert", "key": "id", "order_by": "at"}
+
+
+def day(site, number, content):
+    site.deliver(f"2026-01-{number:02}.csv", content)
+    return site.run()
+
+
+@pytest.mark.parametrize("mode", [{}, {"mode": "history", "key": "id"}])
+def test_a_partition_column_in_any_letter_case(site, mode):
+    site.define(source=CSV, partition_by="region", **mode)
+    assert day(site, 2, "id,Region\n1,a\n2,b\n").exit_code == 0
+    assert site.rows("id", "Region") == [("1", "a"), ("2", "b")]
+    assert day(site, 1, "ID,REGION\n1,a\n").exit_code == 0
+    assert set(site.rows("ID", "REGION")) == {("1", "a"), ("2", "b")}
+    assert site.project.retract("t", "2026-01-01.csv").exit_code == 0
+    assert day(site, 3, "id,region\n1,a\n2,b\n3,b\n").exit_code == 0
+    assert site.project.maintain().exit_code == site.project.verify().exit_code == 0
+    assert set(site.rows("id", "Region")) == {("1", "a"), ("2", "b"), ("3", "b")}
+
+
+@pytest.mark.parametrize(
+    ("mark", "deleting", "others"),
+    [
+        (True, ["true", "True", "TRUE", "t", "Y", "1"], ["False", "0", "", "truly"]),
+        (False, ["False", "n"], ["True", ""]),
+        ("D", ["D", "d", "D "], ["DD", "U", ""]),
+        ("T", ["t"], ["true", "1"]),
+        (1, ["1", "1.0"], ["10", "1.5", "true"]),
+    ],
+)
+def test_a_delete_mark_in_text_as_any_writer_spells_it(site, mark, deleting, others):
+    site.define(source=CSV, mode="upsert", key="id", deleted_when={"op": mark})
+    rows = "".join(f"{number},{op}\n" for number, op in enumerate([*others, *deleting]))
+    assert day(site, 1, f"id,op\n{rows}").exit_code == site.project.verify().exit_code == 0
+    assert site.rows("id") == [(str(number),) for number in range(len(others))]
+
+
+@pytest.mark.parametrize("declared", [{}, {"columns": {"id": None, "v": None, "at": None}}])
+def test_order_by_goes_by_the_number_or_the_time_that_text_holds(site, declared):
+    pairs = [
+        ("9", "10"),
+        ("2026-01-01 9:00:00", "2026-01-01 10:00:00"),
+        ("2026-01-01T10:00:00Z", "2026-01-01T10:00:00.500Z"),
+        ("2026-01-01T10:00:00.0000001Z", "2026-01-01T10:00:00.0000002Z"),
+        ("2025-10-26T02:30:00+02:00", "2025-10-26T02:10:00+01:00"),
+        ("2025-10-26 01:59", "2025-10-26 02:30"),
+        ("31 Dec 2025", "1 Jan 2026"),
+        ("9:05", "10:00"),
+        ("11:00 AM", "1:00 PM"),
+        ("0/16B3748", "0/16C0000"),
+    ]
+    rows = "".join(f"{n},new,{new}\n{n},old,{old}\n" for n, (old, new) in enumerate(pairs))
+    site.define(**ORDERED, **declared, format={"timezone": "Europe/Paris"})
+    assert day(site, 1, f"id,v,at\n{rows}").exit_code == site.project.verify().exit_code == 0
+    assert site.rows("v") == [("new",)] * len(pairs)
+
+
+def test_an_ambiguous_date_is_held_only_where_it_would_choose_a_row(site):
+    site.define(**ORDERED)
+    assert day(site, 1, "id,v,at\n1,a,12/30/2025\n2,a,12/30/2025\n").exit_code == 0
+    assert day(site, 2, "id,v,at\n1,old,12/31/2025\n1,new,01/01/2026\n").exit_code == 1
+    (reason,) = site.deliveries()[1]["reasons"]
+    assert reason["code"] == "order_by" and "'at'" in reason["message"]
+    at = {"type": "date", "formats": ["%m/%d/%Y"]}
+    site.define(**ORDERED, columns={"id": None, "v": None, "at": at})
+    assert site.project.rebuild("t").exit_code == 0
+    assert site.rows("id", "v") == [("1", "new"), ("2", "a")]
+
+
+def test_the_advice_for_a_rename_declares_every_column_that_a_setting_names(site):
+    site.define(**ORDERED)
+    day(site, 1, "id,v,at\n1,old,9\n1,new,10\n")
+    day(site, 2, "id,w,at\n2,old,9\n2,new,10\n")
+    assert "`id: null, at: null`" in site.deliveries()[1]["reasons"][0]["message"]
+    columns = {"id": None, "v": {"aliases": ["w"]}}
+    assert (
+        site.define(**ORDERED, drift="add", columns={**columns, "at": "string"}).run().exit_code
+        == 2
+    )
+    assert site.define(**ORDERED, drift="add", columns={**columns, "at": None}).run().exit_code == 0
+    assert site.rows("id", "v") == [("1", "new"), ("2", "new")]
+
+
+def test_a_new_time_zone_is_noticed_in_valid_from(site):
+    feed = {
+        "source": CSV,
+        "mode": "history",
+        "key": "id",
+        "snapshot": "changes",
+        "valid_from": "at",
+    }
+    day(site.define(**feed), 1, "id,v,at\n1,a,2026-01-01 10:00\n")
+    assert site.define(**feed, format={"timezone": "Asia/Tokyo"}).run().exit_code == 2
