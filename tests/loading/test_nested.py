@@ -54,3 +54,11 @@ def test_a_json_object_that_is_null_all_day_is_no_rename(site, mode, step):
         site.deliver(f"2026-01-0{number}.jsonl", line)
         assert site.run().exit_code == 0
     assert site.rows("id", "addr_city") == [(1, None), (2, "York")]
+
+
+def test_an_empty_column_excuses_no_missing_one_beside_it(site):
+    site.define(source="inbox/{date}.jsonl", mode="upsert", key="id")
+    site.deliver("2026-01-01.jsonl", '{"id": 1, "addr": null, "addr_city": "York"}')
+    site.deliver("2026-01-02.jsonl", '{"id": 1, "addr": null}')
+    assert site.run().exit_code == 1
+    assert site.rows("addr_city") == [("York",)]

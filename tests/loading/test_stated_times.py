@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+import openpyxl
 import pytest
 
 CSV = "inbox/{date}.csv"
@@ -76,3 +77,32 @@ def test_an_edited_limit_is_compared_in_the_zone_of_the_feed(site):
     define("2026-01-01T05:00Z").deliver("2026-01-01.csv", "at\n2026-01-01 01:00\n")
     assert site.run().exit_code == 0
     assert define("2026-01-01 03:00").run().exit_code == 2
+
+
+@pytest.mark.parametrize("content", ["t\n1767259800123\n", '{"t": 1767259800123}'])
+def test_milliseconds_since_1970(site, content):
+    columns = {"t": {"type": "timestamp", "formats": ["%Q"]}}
+    site.define(source="inbox/*", columns=columns, format=NEW_YORK)
+    site.deliver("a.jsonl" if "{" in content else "a.csv", content)
+    assert site.run().exit_code == 0
+    assert site.rows("t") == [(datetime(2026, 1, 1, 9, 30, 0, 123000, UTC),)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "other", "text"),
+    [
+        (datetime(2026, 1, 1, 9, 30, 0, 500000), "tbd", "2026-01-01T09:30:00.500"),
+        (datetime(2026, 1, 1), datetime(2026, 1, 1, 9), "2026-01-01"),
+        (datetime(2026, 1, 1), "tbd", "2026-01-01"),
+        (1.5, "tbd", "1,5"),
+    ],
+)
+def test_an_excel_cell_as_text_does_not_depend_on_its_neighbours(site, cell, other, text):
+    site.define(source="inbox/*.xlsx", columns={"v": "string"}, format={"decimal": ","})
+    for name, cells in (("alone", [cell]), ("mixed", [cell, other])):
+        book = openpyxl.Workbook()
+        for one in ["v", *cells]:
+            book.active.append([one])
+        book.save(site.deliver(f"{name}.xlsx", b""))
+    assert site.run().exit_code == 0
+    assert [value for line, value in site.rows("_line", "v") if line == 2] == [text, text]

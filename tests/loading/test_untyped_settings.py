@@ -61,16 +61,59 @@ def test_order_by_goes_by_the_number_or_the_time_that_text_holds(site, declared)
     assert site.rows("v") == [("new",)] * len(pairs)
 
 
-def test_an_ambiguous_date_is_held_only_where_it_would_choose_a_row(site):
-    site.define(**ORDERED)
-    assert day(site, 1, "id,v,at\n1,a,12/30/2025\n2,a,12/30/2025\n").exit_code == 0
-    assert day(site, 2, "id,v,at\n1,old,12/31/2025\n1,new,01/01/2026\n").exit_code == 1
-    (reason,) = site.deliveries()[1]["reasons"]
-    assert reason["code"] == "order_by" and "'at'" in reason["message"]
-    at = {"type": "date", "formats": ["%m/%d/%Y"]}
-    site.define(**ORDERED, columns={"id": None, "v": None, "at": at})
+def test_the_next_order_by_column_decides_between_two_spellings_of_one_value(site):
+    site.define(**{**ORDERED, "order_by": ["at", "seq"]}, format={"decimal": ",", "thousands": "."})
+    pairs = [("5,0", "5"), ("2026-01-01T11:00+01:00", "2026-01-01T10:00Z"), ("999", "1.000")]
+    rows = "".join(f"{n};new;{new};2\n{n};old;{old};1\n" for n, (old, new) in enumerate(pairs))
+    assert day(site, 1, f"id;v;at;seq\n{rows}").exit_code == site.project.verify().exit_code == 0
+    assert site.rows("v") == [("new",)] * len(pairs)
+
+
+@pytest.mark.parametrize("memory", [None, "20KB"])
+@pytest.mark.parametrize(
+    ("old", "new", "declared"),
+    [
+        ("12/31/2025", "01/01/2026", {"type": "date", "formats": ["%m/%d/%Y"]}),
+        ("09-JAN-26", "01-FEB-26", {"type": "date", "formats": ["%d-%b-%y"]}),
+        ("20260101", "2026-01-02", "date"),
+        ("00000999", "0000099A", "string"),
+        ("00001E05", "00002000", "string"),
+    ],
+)
+def test_an_unsure_order_is_held_only_where_it_would_choose_a_row(site, old, new, declared, memory):
+    feed = {**ORDERED, "order_by": ["n", "at"]}
+    site.define(**feed)
+    harmless = f"1,a,1,{old}\n1,a,1,{new}\n2,old,1,{new}\n2,new,2,{old}\n"
+    assert day(site, 1, f"id,v,n,at\n{harmless}").exit_code == 0
+    between = "".join(f"{number},x,1,\n" for number in range(3, 99))
+    site.deliver("2026-01-02.csv", f"id,v,n,at\n1,old,1,{old}\n{between}1,new,1,{new}\n")
+    assert site.run(memory=memory).exit_code == 1
+    assert [one["code"] for one in site.deliveries()[1]["reasons"]] == ["order_by"]
+    site.define(**feed, columns={"id": "integer", "v": None, "n": None, "at": declared})
     assert site.project.rebuild("t").exit_code == 0
-    assert site.rows("id", "v") == [("1", "new"), ("2", "a")]
+    assert site.rows("id", "v")[:2] == [(1, "new"), (2, "new")]
+
+
+def test_true_marks_a_delete_among_numbers(site):
+    site.define(source="inbox/{date}.jsonl", mode="upsert", key="id", deleted_when={"gone": True})
+    site.deliver("2026-01-01.jsonl", '{"id": 1, "gone": 0}\n{"id": 2, "gone": 1}')
+    assert site.run().exit_code == 0
+    assert site.rows("id") == [(1,)]
+
+
+def test_a_full_load_without_the_column_of_marks_loads_as_advised(site):
+    feed = {"source": CSV, "mode": "upsert", "key": "id", "deleted_when": {"Op": "D"}}
+    assert day(site.define(**feed), 1, "id,v\n1,a\n").exit_code == 1
+    assert "`columns: {id: null, Op: null}`" in site.deliveries()[0]["reasons"][0]["message"]
+    assert site.define(**feed, drift="add", columns={"id": None, "Op": None}).run().exit_code == 0
+
+
+def test_a_removed_type_is_held_to_every_loaded_file(site):
+    feed = {"source": "inbox/{date}.jsonl", "drift": "add"}
+    site.deliver("2026-01-01.jsonl", '{"v": 5}')
+    site.deliver("2026-01-02.jsonl", '{"v": "a"}')
+    assert site.define(**feed, columns={"v": "string"}).run().exit_code == 0
+    assert site.define(**feed).run().exit_code == 2
 
 
 def test_the_advice_for_a_rename_declares_every_column_that_a_setting_names(site):

@@ -261,14 +261,19 @@ def test_a_pandas_index_is_data_unless_it_only_numbers_the_rows(tmp_path):
     assert not compare(totals.rename_axis(None), totals.rename_axis(None).assign(v=[6, 5, 0])).match
     assert_same(sales.set_index("region", drop=False), sales.set_index(["region", "v"]))
     assert_same(sales.iloc[[2, 0, 1]], sales)
-    for frame in (totals, sales.iloc[[2, 0, 1]]):
+    assert not compare(*(sales.set_axis(pd.Index([n, 0, 0], name="v")) for n in (1, 2))).match
+    for frame in (totals, totals.rename_axis(None), sales.iloc[[2, 0, 1]]):
         frame.to_parquet(tmp_path / "saved.parquet")
         assert_same(frame, tmp_path / "saved.parquet")
+    sales.set_axis([7, 3, 9]).to_parquet(tmp_path / "renumbered.parquet")
+    assert_same(tmp_path / "saved.parquet", tmp_path / "renumbered.parquet")
 
 
 def test_unusual_pandas_frames():
     indian = pd.DataFrame({"t": pd.to_datetime(["2024-01-31 05:30+05:30"])})
     assert_same(indian, pl.DataFrame({"t": [datetime(2024, 1, 31, tzinfo=UTC)]}))
+    months = pd.DataFrame({"v": pd.PeriodIndex(["2020-01", None], freq="M")})
+    assert_same(months, pl.DataFrame({"v": ["2020-01", None]}))
     with pytest.raises(UsageError, match="column v"):
         compare(pd.DataFrame({"v": [1, "a"]}), ROWS)
 
@@ -307,3 +312,13 @@ def test_columns_that_are_not_renamed_still_match_by_position(tmp_path):
     (tmp_path / "bare.csv").write_text("a,1\n")
     bare = Side(tmp_path / "bare.csv", format={"header": False})
     assert_same(bare, pl.DataFrame({"id": [1], "name": ["a"]}), rename={"Prop_1": "id"})
+
+
+def test_a_struct_that_gained_a_field_and_times_inside_it(tmp_path):
+    noon = datetime(2024, 7, 1, 12)
+    write_deltalake(tmp_path / "t", pl.DataFrame({"s": [{"t": noon}]}))
+    wider = pl.DataFrame({"s": [{"b": 2, "t": noon}]})
+    write_deltalake(tmp_path / "t", wider, mode="append", schema_mode="merge")
+    ten = noon.replace(hour=10, tzinfo=UTC)
+    expected = pl.DataFrame({"s": [{"t": ten, "b": None}, {"t": ten, "b": 2}]})
+    assert_same(Side(tmp_path / "t", format={"timezone": "Europe/Paris"}), expected)

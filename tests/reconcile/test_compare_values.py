@@ -57,6 +57,7 @@ EQUAL = [
     ("2024-01-31T01:00:00+01:00", one(datetime(2024, 1, 31, tzinfo=UTC))),
     ("1970-01-01T00:00:00.000000123Z", nanos(123)),
     ("[1, 2]", one([1, 2])),
+    ("P1D", one(timedelta(1))),
     (nanos(123), nanos(123)),
     (one(-0.0), one(0.0)),
     (one(NAN), one(-NAN)),
@@ -166,6 +167,7 @@ def test_a_float_equals_each_spelling_that_a_writer_gives_it(tmp_path, dtype):
         ("1.01", "1.00", {"v": 0.01}, True),
         ("1234567890123456.70", "1234567890123456.85", {"v": 0.01}, False),
         ("1234567.89", one(1234567.875, pl.Float32), 0.02, True),
+        ("123456789012345678901234", "123456789012345678901235", {"v": 0.01}, False),
         ("100.4", one(100.0), "0.5%", True),
         ("101", one(100), "0.5%", False),
         ("9007199254740993", one(2.0**53), 1, True),
@@ -306,7 +308,7 @@ def test_filters_apply_to_typed_values_and_keep_what_they_cannot_judge(tmp_path)
         ({"key": "id", "tolerance": {"flag": 1}}, "compared as boolean"),
         ({"rename": {"id": "nope"}}, "the target has no column 'nope'"),
         ({"types": {"id": "money"}}, "'money' is not a type"),
-        ({"formats": "%Q"}, "%Q"),
+        ({"formats": "%K"}, "%K"),
         ({"where": "id >"}, "--where: cannot use"),
         ({"where": "id + 1"}, "expected a condition"),
         ({"where": "extra = 1"}, "--source-where"),
@@ -385,8 +387,8 @@ def test_a_corrupt_year_is_found_against_typed_text(tmp_path):
 
 def test_a_filter_treats_equal_rows_alike_and_does_not_overflow(tmp_path):
     blanks = side(tmp_path, "a", ""), side(tmp_path, "b", one(""))
-    for condition in ("v <> 'x'", "v is null", "v is not null"):
-        assert_same(*blanks, where=condition)
+    for condition, rows in (("v <> 'x'", 1), ("v = ''", 1), ("v is null", 1), ("v is not null", 0)):
+        assert assert_same(*blanks, where=condition).equal == rows
     assert compare(blanks[0], Side(blanks[1], where="v = ''")).equal == 1
     large = [pl.DataFrame({"v": one(number, pl.Int32)}) for number in (50_000, 50_001)]
     assert compare(*large, where="v * v > 1000").only_in_source == 1

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+EPOCH_MILLISECONDS = "%Q"
 _SHORT = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%D": "%m/%d/%y", "%R": "%H:%M", "%h": "%b"}
 _SHORT |= {"%P": "%p", "%k": "%H", "%l": "%I", "%e": "%d", "%z": "%#z", "%:z": "%#z"}
 _SHORT |= {f"%{flag}{letter}": f"%{letter}" for flag in "-#" for letter in "mdHIMSj"}
@@ -11,7 +12,7 @@ _SHORT |= dict.fromkeys((".%f", "%.3f", "%.6f", "%.9f"), "%.f")
 _TOKEN = re.compile(r"\.%f|%[-#:.]?[0-9]?.?|.", re.DOTALL)
 _TWO_DIGITS = dict.fromkeys(("%m", "%d", "%H", "%I", "%M"), "[0-9]") | {"%S": "[0-5]"}
 _NUMBERS = {"%Y": "[0-9]{4}", "%y": "[0-9]{2}", "%j": "[0-9]{3}", "%s": "-?[0-9]{1,12}"}
-_NUMBERS |= {"%3f": "[0-9]{3}", "%6f": "[0-9]{6}"}
+_NUMBERS |= {"%3f": "[0-9]{3}", "%6f": "[0-9]{6}", EPOCH_MILLISECONDS: "-?[0-9]{1,15}"}
 _OTHERS = {
     "%b": "[A-Za-z]{3}",
     "%B": "[A-Za-z]{3,9}",
@@ -47,6 +48,10 @@ def date_format(text: str, truncate: bool = False) -> DateFormat:
     """Raises ValueError for a format that cannot give one exact date."""
     tokens = _TOKEN.findall("".join(_SHORT.get(one, one) for one in _TOKEN.findall(text)))
     shape = "".join(_shape(tokens, at, truncate) for at in range(len(tokens)))
+    if EPOCH_MILLISECONDS in tokens:
+        if len(tokens) > 1:
+            raise ValueError(f"'{text}': {EPOCH_MILLISECONDS} must stand alone")
+        return DateFormat(text, f"^{shape}$", zoned=True, timed=True, short_year=False, offset=None)
     used = set(tokens)
     _check_complete(text, used)
     zoned = bool(used & {"%#z", "%Z", "%s"})
@@ -85,7 +90,7 @@ def _shape(tokens: list[str], at: int, truncate: bool) -> str:
         return known
     raise ValueError(
         f"'{token}' is not a date code. The codes are %Y %y %m %b %B %d %j %a %A %H %I %p %M %S "
-        ".%f %z %Z and %s"
+        ".%f %z %Z %s and %Q"
     )
 
 

@@ -117,7 +117,8 @@ def _cells(values: Row, opening: Opening) -> pl.Series:
         kinds = frozenset(map(type, values)) - {type(None)}
     if kinds not in _TYPES:
         mark = opening.format.decimal
-        return pl.Series([_text(one, mark) or None for one in values], dtype=pl.String)
+        texts = (_time(one) if isinstance(one, datetime) else _text(one, mark) for one in values)
+        return pl.Series([one or None for one in texts], dtype=pl.String)
     cells = pl.Series(values, dtype=_TYPES[kinds], strict=False)
     if cells.dtype == pl.String:
         return cells.replace("", None)
@@ -127,6 +128,11 @@ def _cells(values: Row, opening: Opening) -> pl.Series:
 
 def _texts(row: Row) -> list[str]:
     return [_text(value) for value in row]
+
+
+def _time(value: datetime) -> str:
+    """As a column that holds only times is read as text."""
+    return value.isoformat().removesuffix("000") if value.microsecond else value.isoformat()
 
 
 def _text(value: object, decimal_mark: str = ".") -> str:

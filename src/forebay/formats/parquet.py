@@ -21,7 +21,7 @@ from forebay.formats.heading import name_stated_columns
 from forebay.formats.row_groups import Run, cut_groups, open_parquet, read_rows, regroup
 from forebay.formats.unpacking import is_system_fault
 from forebay.kernel.dtypes import storable, type_name
-from forebay.kernel.instants import TOO_FINE, check_years
+from forebay.kernel.instants import check_years
 from forebay.kernel.nested_times import settle_nested
 from forebay.kernel.spelling import spell
 
@@ -46,8 +46,8 @@ class ParquetReader:
             with _refusing_damage():
                 found = self._read(span, content)
                 lines = pl.int_range(span.run.rows, eager=True) + (span.run.first + 1)
-                cells = self._storable(found).insert_column(0, lines.alias("line"))
-            frames.append(numbered(cells, part))
+                cells = storable(settle_nested(found, self.format))
+            frames.append(numbered(cells.insert_column(0, lines.alias("line")), part))
         return Rows(tidy_text(stack(frames), self.format, keep_empty=True), NO_BROKEN_ROWS)
 
     def _read(self, span: _Span, content: Bytes) -> pl.DataFrame:
@@ -65,14 +65,6 @@ class ParquetReader:
         return frame.with_columns(
             map(_with_nanos, map(frame.get_column, places), nanos, strict=True)
         )
-
-    def _storable(self, found: pl.DataFrame) -> pl.DataFrame:
-        settled = [settle_nested(column, self.format) for column in found]
-        for place, (_, problem) in enumerate(settled, 1):
-            if problem:
-                code = "too_fine" if problem == TOO_FINE else "nested_time"
-                raise Refusal(code, f"In the nested column {place}, {problem}.")
-        return storable(pl.DataFrame([column for column, _ in settled]))
 
 
 def open_file(opening: Opening) -> Document:

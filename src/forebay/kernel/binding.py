@@ -247,10 +247,14 @@ def _require(feed: Feed, places: Collection[str], heading: Heading, unknown: Seq
     required = (name for name, column in contract.items() if column.required)
     needed = dict.fromkeys([*feed.key, *filter(None, [feed.valid_from]), *undeclared, *required])
     if missing := [name for name in needed if name_key(name) not in present]:
+        advice = propose_alias(missing, unknown if contract else ())
+        if not contract and {*feed.key, feed.valid_from}.isdisjoint(missing):
+            listed = ", ".join(f"{name}: null" for name in feed.named_columns)
+            advice = f" If a file may lack it, set `drift: add` and `columns: {{{listed}}}`."
         raise Refusal(
             "missing_column",
             f"The file lacks {listing(missing)}, which this feed needs. It has "
-            f"{listing(heading.names)}.{propose_alias(missing, unknown if contract else ())}",
+            f"{listing(heading.names)}.{advice}",
         )
     if contract and not present & set(map(name_key, contract)):
         raise Refusal(

@@ -119,7 +119,10 @@ def _within(one: Cells, other: Cells, type_name: str, tolerance: Tolerance) -> p
         # A number that no float holds must not be rounded to one here either.
         unheld = _leftovers(one).is_not_null() | _leftovers(other).is_not_null()
         gap = _gap(_in_ticks(one, unheld), _in_ticks(other, unheld))
-        return (gap <= _ticks(tolerance.amount, _FINE.scale)).fill_null(roughly)
+        warily = _roughly_within(_floats(one), _floats(other), tolerance, born_floats=False)
+        return (gap <= _ticks(tolerance.amount, _FINE.scale)).fill_null(
+            warily.zip_with(unheld, roughly)
+        )
     _, scale = decimal_size(type_name) or (0, 0)
     gap = _gap(one.values.to_physical(), other.values.to_physical())
     return (gap <= _ticks(tolerance.amount, scale)).fill_null(roughly)

@@ -28,6 +28,7 @@ REJECTS = pl.Schema(
 # Delta readers take these partition values for null.
 _UNSTORABLE_PARTITIONS = ["", "__HIVE_DEFAULT_PARTITION__"]
 _BOOLEANS = {"true": TRUE_WORDS, "false": FALSE_WORDS}
+_AS_NUMBERS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ class _Gate:
             return self._never
         if column.type == "string":
             return _is_marked(self.values[cell(name)], texts)
+        if self.values[cell(name)].dtype.is_numeric():
+            texts = tuple(_AS_NUMBERS.get(one, one) for one in texts)
         marks = read_stated(texts, _read_as(column), self._format, _formats(column)).values
         return self.values[cell(name)].is_in(marks.drop_nulls().implode()).fill_null(False)
 

@@ -10,7 +10,7 @@ from functools import partial
 import polars as pl
 import pyarrow as pa
 
-from forebay.definition.dateformats import DateFormat, date_format
+from forebay.definition.dateformats import EPOCH_MILLISECONDS, DateFormat, date_format
 from forebay.definition.format import Format
 from forebay.kernel.dtypes import polars_type
 from forebay.kernel.instants import CLOCK, TOO_FINE, UTC, settle
@@ -128,6 +128,8 @@ def _read_formats(
 
 def _parse(cells: pl.Series, spelling: DateFormat) -> pl.Series:
     chrono = spelling.chrono
+    if chrono == EPOCH_MILLISECONDS:
+        return (cells.cast(pl.Int64) * 1000).cast(UTC)
     if "%Z" in chrono and "%#z" not in chrono:
         cells, chrono = _without_zone_name(cells, chrono)
     if spelling.timed:

@@ -1,38 +1,80 @@
-"""How the values of an `order_by` column rank, where no contract says what its text means."""
+"""How rows rank by `order_by`, also where no contract says what a column's text means."""
+
+from enum import IntEnum
 
 import polars as pl
 
 from forebay.definition.feed import Feed
 from forebay.definition.format import Format
+from forebay.kernel.columns import cell
+from forebay.kernel.numbers import without_marks
 from forebay.kernel.readings import only
 from forebay.kernel.values import read_values
 
+ORDER, KIND = "order ", "kind "
+"""How the names of `sort_keys` start. The place in `order_by` follows."""
+
+_HEX_LIKE = "^[0-9]+[eE][0-9]+$"
 _TIME_OF_DAY = "^([0-9]{1,2}:[0-9]{2})"
-_YEAR_LAST = "^[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:[0-9]{4}|[0-9]{2})(?:[ T,]|$)"
 _HAS_YEAR = "(?:^|[^0-9])[0-9]{4}(?:[^0-9]|$)"
+_FINER_DIGITS = r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])"
+_LIKE_A_DATE_OR_NUMBER = (
+    "^[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:[0-9]{4}|[0-9]{2})(?:[ T,]|$)"
+    "|(?i:(?:^|[-/ .,])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .,]+[0-9])"
+    "|^[+-]?[0-9]+(?:[.,][0-9]{3})*[.,][0-9]+$"
+)
 # Clock times rank as they stand, also in the hour that daylight saving repeats.
 _AS_ON_THE_CLOCK = Format(timezone="UTC", truncate=True)
 
 
-def ranks(values: pl.Series, name: str, feed: Feed) -> dict[str, pl.Series]:
-    """What to sort by, in the order of the labels. As text, 10 would come before 9."""
-    if not _is_open(values, name, feed):
-        return {"value": values}
+class Kind(IntEnum):
+    """What an untyped text holds. Only two of one kind have a sure order."""
+
+    NUMBER = 0
+    TIME = 1
+    TEXT = 2
+    UNREAD = 3
+    """A date or a number that takes a setting to read, such as 01/02/2026. It has no sure order."""
+
+
+def sort_keys(frame: pl.DataFrame, feed: Feed) -> list[pl.Series]:
+    """The `ORDER` columns, which count in the order of their names, and any `KIND` columns."""
+    keys = []
+    for place, name in enumerate(feed.order_by):
+        if (values := frame.get_column(cell(name), default=None)) is None:
+            continue
+        if values.dtype != pl.String or feed.declared_type(name):
+            keys.append(values.alias(f"{ORDER}{place:03} value"))
+            continue
+        read, kinds = _read(values, feed.format)
+        keys += [one.alias(f"{ORDER}{place:03} {one.name}") for one in read]
+        # Two spellings of one value rank only when all columns are otherwise equal.
+        keys += [values.alias(f"{ORDER}spelling {place:03}"), kinds.alias(f"{KIND}{place:03}")]
+    return keys
+
+
+def _read(values: pl.Series, format: Format) -> tuple[pl.DataFrame, pl.Series]:
+    """As text, 10 would come before 9."""
     texts = values.str.strip_chars()
-    numbers = texts.cast(pl.Decimal(38, 9), strict=False)
-    times = only(texts, numbers.is_null()).str.replace(_TIME_OF_DAY, "2000-01-01 ${1}")
+    plain = only(without_marks(texts, format), ~texts.str.contains(_HEX_LIKE).fill_null(True))
+    numbers = plain.cast(pl.Decimal(38, 9), strict=False)
+    rest = only(texts, numbers.is_null())
+    times = rest.str.replace(_TIME_OF_DAY, "2000-01-01 ${1}")
     times = only(times, times.str.contains(_HAS_YEAR).fill_null(False))
     instants = read_values(times, "timestamp", _AS_ON_THE_CLOCK).values
-    return {"number": numbers, "time": instants, "value": values}
-
-
-def ambiguous(values: pl.Series, name: str, feed: Feed) -> pl.Series | None:
-    """The dates such as 01/02/2026, which have no rank without `formats`. None if there is none."""
-    if not _is_open(values, name, feed):
-        return None
-    found = values.str.strip_chars().str.contains(_YEAR_LAST)
-    return found if found.any() else None
-
-
-def _is_open(values: pl.Series, name: str, feed: Feed) -> bool:
-    return values.dtype == pl.String and not feed.declared_type(name)
+    unread = only(values, numbers.is_null() & instants.is_null())
+    kinds = (
+        pl.when(numbers.is_not_null())
+        .then(Kind.NUMBER.value)
+        .when(instants.is_not_null())
+        .then(Kind.TIME.value)
+        .when(unread.str.strip_chars().str.contains(_LIKE_A_DATE_OR_NUMBER))
+        .then(Kind.UNREAD.value)
+        .when(unread.is_not_null())
+        .then(Kind.TEXT.value)
+    )
+    left = unread.fill_null(times.str.extract(_FINER_DIGITS))
+    return (
+        pl.DataFrame({"number": numbers, "time": instants, "value": left}),
+        pl.select(kinds.cast(pl.UInt8)).to_series(),
+    )

@@ -1,26 +1,21 @@
 """Sightings: the thin trace of each keyed row, which is all that judging and history move around.
 
 A sighting has `key` and `hash` (the two digests), `part` and `row` (where its cells are), `bad`,
-`deletes`, and where the feed has them `at`, the `order` columns and `unsure` (one of those is an
-ambiguous date). Whoever knows its delivery adds `day` (the business date), `at` if it has none, and
-`rank` (its file's place by name).
+`deletes`, and where the feed has them `at` and its `sort_keys`. Whoever knows its delivery adds
+`day` (the business date), `at` if it has none, and `rank` (its file's place by name).
 """
 
 from collections.abc import Iterable
-from functools import reduce
-from operator import or_
 
 import polars as pl
-import polars.selectors as cs
 
 from forebay.definition.feed import Feed
 from forebay.kernel.columns import cell
 from forebay.kernel.fingerprint import digest, low_half
-from forebay.kernel.ordering import ambiguous, ranks
+from forebay.kernel.ordering import KIND, ORDER, Kind, sort_keys
 from forebay.kernel.spelling import spell
 
 _INSTANT = ("key", "day", "at")
-_ORDER = cs.starts_with("order ")
 
 
 def with_digests(frame: pl.DataFrame, feed: Feed) -> pl.DataFrame:
@@ -44,18 +39,9 @@ def compared(columns: Iterable[str], feed: Feed) -> list[str]:
 
 def sight(frame: pl.DataFrame, feed: Feed) -> pl.DataFrame:
     """The sightings of conformed rows that have digests and a `row` number."""
-    order, doubts = [], []
-    for place, name in enumerate(feed.order_by):
-        if (values := frame.get_column(cell(name), default=None)) is None:
-            continue
-        ranked = ranks(values, name, feed).items()
-        order += [one.alias(f"order {place:03} by {label}") for label, one in ranked]
-        if (doubt := ambiguous(values, name, feed)) is not None:
-            doubts.append(doubt)
-    order += [reduce(or_, doubts).alias("unsure")] if doubts else []
     deletes = pl.col("deletes") if feed.deleted_when else pl.lit(False).alias("deletes")
     at = ["at"] if feed.valid_from else []
-    thin = frame.select("key", "hash", "part", "row", "bad", deletes, *at, *order)
+    thin = frame.select("key", "hash", "part", "row", "bad", deletes, *at, *sort_keys(frame, feed))
     return thin.filter(~frame["keyless"]) if frame["keyless"].any() else thin
 
 
@@ -80,7 +66,7 @@ def thin_out(sightings: pl.DataFrame) -> pl.DataFrame:
     ends = pl.when("first").then("place").shift(-1).backward_fill().fill_null(pl.col("rows"))
     has_witness = ~pl.col("first").shift(-1, fill_value=True)
     others = pl.when("first").then(ends - pl.col("place") - 1 - has_witness.cast(pl.UInt32))
-    kept = rivals.select(*sightings.columns, others=others.cast(pl.UInt32))
+    kept = rivals.select(*sightings.columns, "unsure", others=others.cast(pl.UInt32))
     bad = sightings.filter("bad").unique(["key", "part"])
     return pl.concat([sightings.filter(~crowded & ~sightings["bad"]), bad, kept], how="diagonal")
 
@@ -88,9 +74,11 @@ def thin_out(sightings: pl.DataFrame) -> pl.DataFrame:
 def settle(sightings: pl.DataFrame) -> pl.DataFrame:
     """Decides among the good rows of one key at one instant.
 
-    Adds `repeats` for a row that an equal or a later one stands in for, and `conflicts` for rows
-    that differ with nothing to choose between them.
+    Adds `repeats` for a row that an equal or a later one stands in for, `conflicts` for rows that
+    differ with nothing to choose between them, and `unsure` where the choice is a guess.
     """
+    unsure = pl.col("unsure").fill_null(False) if "unsure" in sightings.columns else pl.lit(False)
+    sightings = sightings.with_columns(unsure=unsure)
     plain = sightings.with_columns(repeats=False, conflicts=False)
     crowded = _crowded(sightings)
     if not crowded.any():
@@ -107,14 +95,13 @@ def settle(sightings: pl.DataFrame) -> pl.DataFrame:
 
 
 def tally(settled: pl.DataFrame) -> pl.DataFrame:
-    """For each `rank`, how many rows repeat another, conflict, and repeat by an `unsure` order."""
+    """For each `rank`, how many rows repeat another, conflict, and are `unsure`."""
     others = pl.col("others").fill_null(0) if "others" in settled.columns else pl.lit(0)
     repeats = pl.when(~pl.col("conflicts")).then(others + pl.col("repeats").cast(pl.UInt32))
     conflicts = pl.when("conflicts").then(others + 1)
-    crowded = settled.filter(pl.col("repeats") | pl.col("conflicts") | (others > 0))
-    unsure = pl.col("unsure") if "unsure" in settled.columns else pl.lit(False)
+    crowded = settled.filter(pl.any_horizontal("repeats", "conflicts", "unsure", others > 0))
     return crowded.group_by("rank").agg(
-        repeats=repeats.sum(), conflicts=conflicts.sum(), unsure=pl.when(unsure).then(repeats).sum()
+        repeats=repeats.sum(), conflicts=conflicts.sum(), unsure=pl.col("unsure").sum()
     )
 
 
@@ -130,8 +117,11 @@ def _crowded(sightings: pl.DataFrame) -> pl.Series:
 
 
 def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each instant's rows, the winner `first`. A row `contradicts` it if it ties but differs."""
-    order = sorted(rows.select(_ORDER).columns)
+    """Each instant's rows, the winner `first`. A row `contradicts` it if it ties but differs.
+
+    All of them are `unsure` if one that differs has lost by a value that has no sure order.
+    """
+    order = sorted(name for name in rows.columns if name.startswith(ORDER))
     descending = [False] * 3 + [True] * len(order) + [False] * 3
     rows = rows.sort(
         *_INSTANT, *order, "rank", "part", "row", descending=descending, nulls_last=True
@@ -143,9 +133,26 @@ def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
     def as_winner(name: str) -> pl.Expr:
         return pl.col(name).eq_missing(pl.col(name).gather("winner"))
 
-    tied = pl.all_horizontal(True, *map(as_winner, order))
+    def tied(names: Iterable[str]) -> pl.Expr:
+        return pl.all_horizontal(True, *map(as_winner, names))
+
+    def guessed(kind: str) -> pl.Expr:
+        start = ORDER + kind.removeprefix(KIND)
+        decides = tied(name for name in order if name < start) & ~tied(
+            name for name in order if name.startswith(start)
+        )
+        own = pl.col(kind)
+        return decides & ((own != own.gather("winner")) | (own == Kind.UNREAD.value))
+
     equal = as_winner("deletes") & (as_winner("hash") | pl.col("deletes"))
-    return rows.with_columns(contradicts=tied & ~equal)
+    doubts = [guessed(name) & ~equal for name in rows.columns if name.startswith(KIND)]
+    doubts += [pl.col("unsure")] * ("unsure" in rows.columns)
+    rows = rows.with_columns(
+        contradicts=tied(order) & ~equal, unsure=pl.any_horizontal(False, *doubts).fill_null(False)
+    )
+    if not rows["unsure"].any():
+        return rows
+    return rows.with_columns(pl.col("unsure").any().over("winner"))
 
 
 def conflict_rejects(frame: pl.DataFrame, conflicts: pl.DataFrame, feed: Feed) -> pl.DataFrame:

@@ -80,6 +80,8 @@ def _convert(cells: pl.Series, type_name: str, format: Format, formats: Sequence
         reading = Reading(pl.Series(dtype=target).clear(len(cells)))
     else:
         text = _spell(cells)
+        if target == pl.String and format.type == "excel":
+            text = _as_among_text(text, source, format)
         reading = _read_text(text, type_name, _plain(format), formats)
     return refuse(reading, unread(cells, reading), inexact)
 
@@ -87,6 +89,13 @@ def _convert(cells: pl.Series, type_name: str, format: Format, formats: Sequence
 def as_excel_shows(numbers: pl.Series) -> pl.Series:
     """Excel has 15 digits. Any more in a fraction are a formula's noise, as in 0.1 + 0.2."""
     return numbers.zip_with(numbers.abs() >= 1e15, numbers.round_sig_figs(15))
+
+
+def _as_among_text(texts: pl.Series, source: pl.DataType, format: Format) -> pl.Series:
+    """An Excel cell has one spelling, whatever else its column holds."""
+    if source.is_float():
+        return texts.str.replace(".", format.decimal, literal=True)
+    return texts.str.strip_suffix("T00:00:00") if source == pl.Datetime else texts
 
 
 def _plain(format: Format) -> Format:

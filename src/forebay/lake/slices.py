@@ -19,7 +19,6 @@ from polars.exceptions import PanicException, PolarsError
 from forebay.errors import SystemFault, UsageError
 from forebay.formats.row_groups import Run, cut_groups, open_parquet, read_rows
 from forebay.formats.unpacking import is_system_fault
-from forebay.kernel.dtypes import storable
 from forebay.kernel.nested import recast
 from forebay.lake.table import Snapshot, TableFile
 from forebay.stores.store import Blob, Store
@@ -79,7 +78,7 @@ class TableColumns:
             with _readable(part.blob):
                 columns.append(_in_type(column, dtype).alias(name))
         numbers = pl.int_range(part.run.rows, eager=True) + (part.run.first + 1)
-        rows = storable(pl.DataFrame(columns))
+        rows = pl.DataFrame(columns)
         return (
             (numbers, rows)
             if part.kept is None
@@ -91,7 +90,7 @@ def _in_type(stored: pl.Series, dtype: pl.DataType) -> pl.Series:
     """A file may have a narrower type than its table, or fewer fields, but no other values."""
     if stored.dtype == dtype:
         return stored
-    values = recast(stored.alias(""), dtype)
+    values = recast(stored.alias(""), dtype, strict=not dtype.is_nested())
     exact = (stored.dtype.is_numeric() and dtype.is_numeric()) or dtype in (pl.Date, pl.Boolean)
     if exact and stored.count() and not values.cast(stored.dtype).equals(stored):
         raise PolarsError(f"'{stored.name}' has {stored.dtype} values that {dtype} cannot hold")

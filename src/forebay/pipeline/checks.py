@@ -213,10 +213,10 @@ class DateChecks:
     def _unordered(self, delivery: Delivery) -> Reason:
         untyped = (name for name in self._feed.order_by if not self._feed.declared_type(name))
         message = (
-            f"Some rows share a key, and their `order_by` ({listing(untyped)}) has dates that "
-            "could have the day or the month first. Declare it under `columns` as a date or a "
-            "timestamp with `formats`, such as ['%d/%m/%Y %H:%M:%S']. To order them as text, "
-            f"{self._release(delivery)}."
+            f"Some rows share a key, and their `order_by` ({listing(untyped)}) does not say which "
+            "is last: it mixes numbers, times and text, or has dates or numbers with two readings. "
+            "Declare its type under `columns`, with `formats` for dates, or as `string` to order "
+            f"it as text. To let Forebay guess, {self._release(delivery)}."
         )
         return Reason("order_by", message)
 
@@ -225,8 +225,8 @@ def _null_objects(one: Shape, other: Shape) -> set[str]:
     """A JSON object is one column where it is always null, and elsewhere a column for each key."""
     found: set[str] = set()
     for bare, filled in ((one, other), (other, one)):
-        for name in (name_key(name) for name, type_name in bare if type_name == "null"):
-            keys = (name_key(its) for its, _ in filled)
+        keys = {name_key(name) for name, _ in filled}
+        for name in {name_key(name) for name, type_name in bare if type_name == "null"} - keys:
             if inside := [key for key in keys if key.startswith(f"{name}_")]:
                 found |= {name, *inside}
     return found

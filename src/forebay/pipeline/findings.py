@@ -34,7 +34,7 @@ class Tally(NamedTuple):
     repeats: int = 0
     conflicts: int = 0
     unsure: int = 0
-    """The `repeats` whose `order_by` is a date that could have its day or its month first."""
+    """Not 0 if an untyped `order_by` chose between some of them, and may have chosen wrongly."""
 
 
 class Shortfall(NamedTuple):

@@ -55,6 +55,7 @@ def review(job: Job, state: State) -> Redefinition:
         _stop(job, f"`{_SETTING_NAMES.get(name, name)}` has changed")
     _review_columns(job, state, old)
     _review_lost_types(job, old, loaded)
+    _review_order(job, old, loaded)
     completed = _review_parts(job, state, old) if new.whole and new.parts != old.parts else []
     if not (suspects := suspects_among(old, new, loaded)):
         return Redefinition(True, completed)
@@ -118,20 +119,28 @@ def _review_columns(job: Job, state: State, old: Feed) -> None:
                 _stop(job, f"'{name}' is required, and some loaded deliveries do not have it")
 
 
+def _review_order(job: Job, old: Feed, loaded: list[Delivery]) -> None:
+    """Untyped text ranks by the number or the time that it holds."""
+
+    def ranking(feed: Feed, name: str) -> object:
+        declared = feed.declared_type(name)
+        return declared or (feed.format.decimal, feed.format.thousands)
+
+    for name in job.feed.order_by if any(one.rows_duplicate for one in loaded) else ():
+        as_text = {old.declared_type(name), job.feed.declared_type(name)} <= {"string", None}
+        if as_text and ranking(old, name) != ranking(job.feed, name):
+            _stop(job, f"'{name}' may now put rows in another order")
+
+
 def _review_lost_types(job: Job, old: Feed, loaded: list[Delivery]) -> None:
-    """A column without a declared type takes that of its files, and ranks by what it holds."""
-    new, declared = job.feed, declared_columns(job.feed)
-    for name in new.order_by:
-        if {old.declared_type(name), new.declared_type(name)} == {"string", None} and any(
-            one.rows_duplicate for one in loaded
-        ):
-            _stop(job, f"'{name}' orders rows as text if it is declared as string, and only then")
+    """A column without a declared type takes that of its files."""
+    declared = declared_columns(job.feed)
     lost = {
         key
         for key, column in declared_columns(old).items()
         if column.type and not (key in declared and declared[key].type)
     }
-    for one in {one.shape: one for one in loaded}.values() if lost else ():
+    for one in loaded if lost else ():
         now = {name_key(name): type_name for name, type_name in shape_today(job, one)}
         for name, was in one.shape or ():
             found = now.get(name_key(name), "null") if name_key(name) in lost else "null"

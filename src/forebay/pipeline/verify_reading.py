@@ -18,7 +18,7 @@ from forebay.kernel import fingerprint
 from forebay.kernel.columns import INSTANT, cell
 from forebay.kernel.dtypes import polars_type
 from forebay.kernel.nested import recast
-from forebay.kernel.ordering import ranks
+from forebay.kernel.ordering import ORDER, sort_keys
 from forebay.kernel.verify_claims import RAW, thinned
 from forebay.kernel.verify_properties import HELD
 from forebay.lake.slices import Slice, TableColumns
@@ -114,11 +114,11 @@ class Rereading:
         frame, report = self.raw_rows(piece)
         if self.feed.keyed:
             frame = frame.filter(~pl.col("keyless"))
-        thin = self._thin(frame).with_columns(frame["bad"], *self._order(frame))
+        thin = self._thin(frame).with_columns(frame["bad"], *sort_keys(frame, self.feed))
         thin = thin.with_columns(at=frame["at"] if self.feed.valid_from else "day")
         if self.feed.deleted_when:
             thin = thin.with_columns(content=pl.when(~frame["deletes"]).then("content"))
-        thin = thin.with_columns(weight=pl.lit(1, pl.UInt32)).select(*RAW, pl.col("^order .*$"))
+        thin = thin.with_columns(weight=pl.lit(1, pl.UInt32)).select(*RAW, pl.col(f"^{ORDER}.*$"))
         thin = thinned(thin) if self.feed.keyed else thin
         return Output(report, route_by_hash(thin, pl.col("key"), buckets))
 
@@ -164,13 +164,6 @@ class Rereading:
             content=frame.select(compared).hash_rows(3) if compared else pl.lit(0, pl.UInt64),
             cells=frame.select(cell(name) for name, _ in self.columns).hash_rows(4),
         )
-
-    def _order(self, frame: pl.DataFrame) -> list[pl.Series]:
-        feed = self.feed
-        order = (
-            one for name in feed.order_by for one in ranks(frame[cell(name)], name, feed).values()
-        )
-        return [values.alias(f"order {place:04}") for place, values in enumerate(order)]
 
     def _period(self, frame: pl.DataFrame) -> pl.DataFrame:
         names = self.feed.history_columns

@@ -10,7 +10,6 @@ from forebay.errors import UsageError
 from forebay.kernel.compare_columns import Read
 from forebay.kernel.compare_reading import BROKEN, leftover
 from forebay.kernel.dtypes import polars_type
-from forebay.kernel.readings import only
 
 
 @dataclass(frozen=True)
@@ -19,31 +18,38 @@ class RowFilter:
     cells: dict[str, str]
     """The cell for each name that the condition uses."""
     blank_is_null: frozenset[str] = frozenset()
+    """The names whose blank cells count as null or, where that decides nothing, as empty text."""
 
     def admits(self, rows: pl.DataFrame) -> pl.Series:
         """A row that cannot be judged stays in, so that it is reported as corrupt."""
-        named = [self._as_seen(rows[cell].alias(name)) for name, cell in self.cells.items()]
+        named = [_wide(rows[cell]).alias(name) for name, cell in self.cells.items()]
         frame = pl.DataFrame(named or [pl.repeat(0, rows.height, eager=True)])
-        with _explained(self.condition):
-            if isinstance(self.condition, str):
-                frame = frame.sql(f'select *, ({self.condition}\n) as " admitted" from self')
-            else:
-                frame = frame.with_columns(self.condition.alias(" admitted"))
-        admitted = frame[" admitted"]
-        if admitted.dtype != pl.Boolean:
-            raise UsageError(
-                f"--where: expected a condition, but {self.condition} is not true or false."
-            )
+        blanks = [one for one in named if one.name in self.blank_is_null and one.dtype == pl.String]
+        admitted = self._judge(frame.with_columns(one.replace("", None) for one in blanks))
+        if blanks and admitted.has_nulls():
+            as_text = frame.with_columns(one.fill_null("") for one in blanks)
+            admitted = admitted.fill_null(self._judge(as_text))
         for doubt in (BROKEN, *map(leftover, self.cells.values())):
             if doubt in rows:
                 admitted |= rows[doubt].is_not_null()
         return admitted.fill_null(False)
 
-    def _as_seen(self, values: pl.Series) -> pl.Series:
-        if values.dtype == pl.String and values.name in self.blank_is_null:
-            return only(values, values.ne_missing(""))
-        # A product of narrow integers would wrap around in silence.
-        return values.cast(pl.Int64) if values.dtype.is_integer() else values
+    def _judge(self, frame: pl.DataFrame) -> pl.Series:
+        with _explained(self.condition):
+            if isinstance(self.condition, str):
+                frame = frame.sql(f'select *, ({self.condition}\n) as " admitted" from self')
+            else:
+                frame = frame.with_columns(self.condition.alias(" admitted"))
+        if frame[" admitted"].dtype != pl.Boolean:
+            raise UsageError(
+                f"--where: expected a condition, but {self.condition} is not true or false."
+            )
+        return frame[" admitted"]
+
+
+def _wide(values: pl.Series) -> pl.Series:
+    """A product of narrow integers would wrap around in silence."""
+    return values.cast(pl.Int64) if values.dtype.is_integer() else values
 
 
 def row_filter(condition: str | pl.Expr, find: Callable[[str], Read]) -> RowFilter:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from polars.exceptions import PanicException, PolarsError
 
 from forebay.definition.format import Format
+from forebay.delivery import Refusal
 from forebay.engines.embedded import EmbeddedEngine
 from forebay.engines.engine import Engine
 from forebay.errors import UsageError
@@ -19,11 +20,13 @@ from forebay.kernel.compare_reading import LINE
 from forebay.kernel.dtypes import storable, type_name
 from forebay.kernel.nested_times import settle_nested
 from forebay.reconcile.files import open_files
+from forebay.reconcile.pandas_frames import pandas_as_arrow
 from forebay.reconcile.side import OpenSide, Piece
 from forebay.stores.store import Blob
 lazy from forebay.formats.parquet import to_polars
 
 _BYTES_OF_A_CELL = 16
+_BAD_VALUES = (ValueError, TypeError, OverflowError)
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,12 @@ def _numbered(rows: pl.DataFrame, start: int) -> pl.DataFrame:
     return rows.with_columns((pl.int_range(pl.len()) + start + 1).alias(LINE))
 
 
-def as_cells(frame: pl.DataFrame) -> pl.DataFrame:
-    return storable(pl.DataFrame([column.alias(str(at)) for at, column in enumerate(frame)]))
+def as_cells(frame: pl.DataFrame, format: Format) -> pl.DataFrame:
+    numbered = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(frame)])
+    try:
+        return storable(settle_nested(numbered, format))
+    except Refusal as refusal:
+        raise UsageError(f"Cannot compare a side. {refusal}") from None
 
 
 def fields_of(names: Sequence[str], cells: pl.DataFrame) -> list[Field]:
@@ -66,7 +73,7 @@ def open_frame(data: Any, format: Format, engine: Engine, scratch: Path) -> Open
         )
     try:
         return _open(data, label, format, engine, scratch)
-    except (PolarsError, PanicException, pa.ArrowException, ValueError) as error:
+    except (PolarsError, PanicException, pa.ArrowException, *_BAD_VALUES) as error:
         reason = ". ".join(map(str, error.args))
         raise UsageError(f"Cannot compare {label}: {reason}") from error
 
@@ -77,11 +84,7 @@ def _open(data: Any, label: str, format: Format, engine: Engine, scratch: Path) 
         data.sink_parquet(path)
         return open_files(label, [(path.name, path)], format, {}, engine, scratch)
     names, frame = _named_columns(data)
-    settled = [settle_nested(column, format) for column in frame]
-    for name, (_, problem) in zip(names, settled, strict=True):
-        if problem:
-            raise UsageError(f"Cannot compare {label}: in '{name}', {problem}.")
-    cells = as_cells(pl.DataFrame([column for column, _ in settled]))
+    cells = as_cells(frame, format)
     size = int(cells.estimated_size()) + _BYTES_OF_A_CELL * cells.width * cells.height
     step = max(1, cells.height * engine.split_size // max(1, size))
     pieces = [
@@ -93,23 +96,11 @@ def _open(data: Any, label: str, format: Format, engine: Engine, scratch: Path) 
 
 def _named_columns(data: Any) -> tuple[list[str], pl.DataFrame]:
     if hasattr(data, "reset_index") and hasattr(data, "columns"):
-        data = pa.Table.from_pandas(_with_index(data), preserve_index=False)
+        data = pandas_as_arrow(data)
     if isinstance(data, pa.Table):
         return data.column_names, to_polars(data)
     frame = pl.DataFrame(data)
     return frame.columns, frame
-
-
-def _with_index(frame: Any) -> Any:
-    """A pandas index is data, as after `groupby`, unless it only numbers the rows."""
-    index = frame.index
-    levels = [
-        level
-        for level, name in enumerate(index.names)
-        if name not in frame.columns
-        and (name is not None or index.get_level_values(level).dtype.kind not in "iu")
-    ]
-    return frame.reset_index(levels) if levels else frame
 
 
 def _piece(rows: pl.DataFrame, start: int, engine: Engine, scratch: Path) -> Piece:

@@ -171,13 +171,10 @@ class Opener:
         if feed is not None or self._is_table(text):
             _takes_only(side, word, "a Delta table", "version", "as_of")
             if feed is None:
-                opened = tables.open_table(
-                    open_store(text, self.setting.folder), scrub(text), side, word, self.engine
-                )
-            else:
-                self.setting.feed(feed)
-                opened = tables.open_feed(feed, self.setting.definition, side, word, self.engine)
-            return replace(opened, format=stated)
+                store = open_store(text, self.setting.folder)
+                return tables.open_table(store, scrub(text), side, word, self.engine)
+            self.setting.feed(feed)
+            return tables.open_feed(feed, self.setting.definition, side, word, self.engine)
         _takes_only(side, word, "a file")
         return self._files(text, word, stated, self.setting.feed_at(other.data))
 

@@ -10,6 +10,7 @@ import polars as pl
 from forebay.definition.contract import Column
 from forebay.definition.feed import DELIVERY, LINE, USUAL_OWN_COLUMNS
 from forebay.definition.model import nearest
+from forebay.definition.types import INTEGER_DIGITS
 from forebay.errors import UsageError
 from forebay.kernel.compare_columns import (
     TIMES,
@@ -26,9 +27,9 @@ from forebay.kernel.compare_columns import (
 )
 from forebay.reconcile.filtering import RowFilter, row_filter
 from forebay.reconcile.options import EVERY_NUMBER, Options
+from forebay.reconcile.pandas_frames import UNNAMED_INDEX
 from forebay.reconcile.side import SIDES, OpenSide
 
-_PANDAS_ROW_NUMBERS = "__index_level_0__"
 _TOLERANCE = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?) *(%|us|ms|s|m|h|d|)")
 _SECONDS = {"us": "0.000001", "ms": "0.001", "s": "1", "m": "60", "h": "3600", "d": "86400"}
 
@@ -197,7 +198,9 @@ class Planner:
                 if field and side.own_columns
             ]
             usual = column.name in USUAL_OWN_COLUMNS and (ours or not column.shared)
-            numbering = column.name == _PANDAS_ROW_NUMBERS and not column.shared
+            numbering = column.name == UNNAMED_INDEX.format(0) and all(
+                not field or field.type in INTEGER_DIGITS for field in column.fields
+            )
             if column not in self._key and (any(known) if known else usual or numbering):
                 column.ignored = True
 

@@ -12,6 +12,7 @@ from forebay.kernel.compare_columns import Rules
 from forebay.kernel.compare_reading import holds_dates
 from forebay.kernel.compare_rows import Finding, as_one
 from forebay.kernel.familiar import BYTES_TO_A_ROW, Familiar
+from forebay.kernel.spelling import spell
 from forebay.reconcile.filtering import RowFilter
 from forebay.reconcile.findings import EXAMPLES, Findings, Lister
 from forebay.reconcile.matching import Counts, mark_differences
@@ -178,5 +179,5 @@ def _first_rows(
         if rows.height < _ROWS_THAT_SHOW_DATES:
             shelf.keep(label_of_cells(side, number), read := piece.read())
             more = read.select(cells).head(_ROWS_THAT_SHOW_DATES - rows.height)
-            rows = pl.concat([rows, more.cast(pl.String)])
+            rows = pl.concat([rows, pl.DataFrame(list(map(spell, more)), rows.schema)])
     return Output(rows)

@@ -60,8 +60,8 @@ def open_spark(
         rows = rows.toDF(*map(str, range(len(names))))
         rows = rows.selectExpr(*map(_comparable, rows.schema.fields))
         schema = pa.schema(map(_arrow_field, rows.schema.fields, names, strict=True))
-    no_rows = as_cells(pl.DataFrame(schema.empty_table()))
-    save = partial(_save, spark.staging.new_marker(), engine.split_size, schema)
+    no_rows = as_cells(pl.DataFrame(schema.empty_table()), format)
+    save = partial(_save, spark.staging.new_marker(), engine.split_size, schema, format)
     pieces, start = [], 0
     for files in spark.over_partitions(f"Reading the {word} from Spark", rows, save):
         for blob, height in files:
@@ -114,7 +114,7 @@ def _arrow_field(column: StructField, name: str) -> pa.Field:
 
 
 def _save(
-    marker: Blob, size: int, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
+    marker: Blob, size: int, schema: pa.Schema, format: Format, batches: Iterator[pa.RecordBatch]
 ) -> list[tuple[Blob, int]]:
     """Each attempt writes files of its own, and only those of the one that Spark keeps are read."""
     marker.read()  # fails where an executor would otherwise write to a disk that only it has
@@ -122,7 +122,8 @@ def _save(
     for table in _tables(batches, size):
         blob = Blob(marker.store, f"{marker.key}-{uuid.uuid4().hex}")
         # Times come in the session's zone, whose name Polars may not know.
-        data = as_cells(pl.DataFrame(table.cast(schema))).write_ipc_stream(None, compression="lz4")
+        cells = as_cells(pl.DataFrame(table.cast(schema)), format)
+        data = cells.write_ipc_stream(None, compression="lz4")
         blob.store.put(blob.key, data.getbuffer())
         files.append((blob, table.num_rows))
     return files

@@ -9,6 +9,7 @@ from deltalake.exceptions import DeltaError
 
 from forebay.definition import feed as own
 from forebay.definition.feed import Definition, HistoryColumns
+from forebay.definition.format import Format
 from forebay.definition.secrets import scrub
 from forebay.engines.engine import Engine
 from forebay.errors import SystemFault, UsageError
@@ -18,6 +19,8 @@ from forebay.kernel.compare_reading import LINE, ORIGIN
 from forebay.kernel.dtypes import storable, type_name
 from forebay.lake.slices import DamagedFile, Slice, TableColumns, cut_table, may_last_until
 from forebay.lake.table import Snapshot, Table, TableFile
+from forebay.reconcile.frames import as_cells
+from forebay.reconcile.options import validated
 from forebay.reconcile.side import OpenSide, Side
 from forebay.stores.opening import open_store
 from forebay.stores.store import Store
@@ -55,16 +58,18 @@ class _TablePiece:
     slices: tuple[Slice, ...]
     moment: _Moment
     ours: bool
+    format: Format
 
     def read(self) -> pl.DataFrame:
         return pl.concat(map(self._read, self.slices))
 
     def _read(self, part: Slice) -> pl.DataFrame:
         """A feed's rows are found by the delivery and the line that they came from."""
-        numbers, rows = self.columns.read(part)
+        numbers, stored = self.columns.read(part)
+        cells = as_cells(stored, self.format)
+        rows = pl.DataFrame(dict(zip(stored.columns, cells, strict=True)))
         files = pl.repeat(part.file.path, rows.height, eager=True)
         origin, line = (rows[own.DELIVERY], rows[own.LINE]) if self.ours else (files, numbers)
-        cells = [column.alias(str(place)) for place, column in enumerate(rows)]
         frame = pl.DataFrame([line.alias(LINE), origin.alias(ORIGIN), *cells])
         wanted = self.moment.holds(rows)
         return frame if wanted is None else frame.filter(wanted)
@@ -87,6 +92,7 @@ def open_feed(name: str, definition: Definition, side: Side, word: str, engine: 
 def open_table(
     store: Store, label: str, side: Side, word: str, engine: Engine, folder: str = ""
 ) -> OpenSide:
+    format = validated(Format, side.format, f"--{word}-format")
     snapshot = _snapshot(store, folder, label, side.version, word)
     columns = TableColumns.of(snapshot)
     schema = storable(columns.schema.to_frame()).schema
@@ -111,7 +117,8 @@ def open_table(
     return OpenSide(
         ", ".join([label, *version, *when]),
         [Field(name, type_name(dtype), True) for name, dtype in schema.items()],
-        [_TablePiece(columns, tuple(pack), moment, ours) for pack in packs],
+        [_TablePiece(columns, tuple(pack), moment, ours, format) for pack in packs],
+        format,
         origin=own.DELIVERY if ours else "_file",
         own_columns=added,
     )

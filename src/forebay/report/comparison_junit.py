@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 from xml.etree import ElementTree
 
+from forebay.errors import UsageError
 from forebay.reconcile.suite import SuiteResult
 from forebay.reconcile.summary import printable
 from forebay.report.comparison import make_folder
 
 
 def write_junit(suite: SuiteResult, path: str | os.PathLike[str]) -> None:
+    if Path(path).is_dir():
+        raise UsageError(f"--junit: {path} is a folder. Name a file, such as junit.xml.")
     outcomes = [case.outcome for case in suite.cases]
     totals = {
         "name": printable(suite.name),
