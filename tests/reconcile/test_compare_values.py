@@ -3,6 +3,7 @@
 import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import openpyxl
 import polars as pl
@@ -11,6 +12,7 @@ import pytest
 from forebay import Side, UsageError, assert_same, compare
 
 NAN = float("nan")
+SOME_ID = UUID(int=0xABCDEF << 90)
 CENTS = pl.Decimal(18, 2)
 
 
@@ -41,6 +43,8 @@ EQUAL = [
     (" 7 ", one(7, pl.Int8)),
     ("NaN", one(NAN)),
     ("ab", one(b"ab")),
+    (str(SOME_ID).upper(), one(SOME_ID.bytes)),
+    (str(SOME_ID), one(str(SOME_ID).encode())),
     ("", one(b"")),
     ("9223372036854775808", one(2.0**63)),
     ("9223372036854776000", one(2.0**63)),
@@ -79,6 +83,9 @@ EQUAL = [
 ]
 UNEQUAL = [
     ("007", "7"),
+    (str(SOME_ID), one(SOME_ID.bytes[::-1])),
+    (str(SOME_ID), one(b"\xff" * 36)),
+    (one(str(SOME_ID).encode()), one(SOME_ID.bytes)),
     ("1.5", "1.50"),
     ("a ", "a"),
     ("A", one("a")),

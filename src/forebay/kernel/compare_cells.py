@@ -20,6 +20,7 @@ from forebay.kernel.values import read_values
 _IDLE_IN_JSON = r'("(?:[^"\\]|\\.)*")|\s+|\.0+\b'
 """Spaces, and the zeros after a whole number. Strings are matched so that they are kept."""
 _PLAIN_NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)$"
+_UUID, _UUID_LENGTH = "(?i)^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$", 36
 _FLOAT_STEP = 2.0**-52
 _FINE = pl.Decimal(MOST_DIGITS, 18)
 
@@ -46,6 +47,8 @@ def comparable(rows: pl.DataFrame, side: int, pair: Pair, rules: Rules) -> Cells
     values = cells.values
     if pair.numeral:
         values = _plain_numbers(values, rules.formats[side])
+    if pair.spelled_bytes:
+        values = _packed_uuids(values)
     if pair.type == "string":
         values = values.str.strip_chars() if rules.trim else values
         values = values.str.to_lowercase() if rules.ignore_case else values
@@ -53,6 +56,15 @@ def comparable(rows: pl.DataFrame, side: int, pair: Pair, rules: Rules) -> Cells
         blank = values == "" if pair.type == "string" else values.bin.size() == 0
         values = only(values, ~blank.fill_null(False)) if blank.any() else values
     return Cells(values, cells.leftovers)
+
+
+def _packed_uuids(values: pl.Series) -> pl.Series:
+    """Parquet holds a UUID as 16 bytes, and other sides as 36 characters."""
+    if not (fitting := values.bin.size() == _UUID_LENGTH).any():
+        return values
+    texts = read_values(only(values, fitting.fill_null(False)), "string", Format()).values
+    digits = only(texts, texts.str.contains(_UUID).fill_null(False)).str.replace_all("-", "")
+    return digits.str.decode("hex").fill_null(values)
 
 
 def _plain_numbers(texts: pl.Series, format: Format) -> pl.Series:

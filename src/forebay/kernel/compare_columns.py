@@ -61,6 +61,8 @@ class Pair:
     tolerance: Tolerance | None = None
     numeral: bool = False
     """It is compared as text, after each number is given one spelling."""
+    spelled_bytes: bool = False
+    """It is bytes on one side and text on the other."""
 
 
 @dataclass(frozen=True)

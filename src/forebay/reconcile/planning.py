@@ -256,8 +256,16 @@ class Planner:
         text = self._tolerance_text(column, type_name)
         tolerance = None if text is None else _tolerance(text, column.name, type_name)
         numeral = type_name == "string" and any(one and one.numeral for one in column.fields)
-        reads = source, target
-        return Pair(column.name, reads, type_name, column.blank_is_null, tolerance, numeral)
+        spelled = {one and one.type for one in column.fields} == {"binary", "string"}
+        return Pair(
+            column.name,
+            (source, target),
+            type_name,
+            column.blank_is_null,
+            tolerance,
+            numeral,
+            spelled,
+        )
 
 
 def _by_position(sides: Sequence[OpenSide], renamed: Mapping[int, int]) -> dict[int, int]:
