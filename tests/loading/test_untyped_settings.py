@@ -140,3 +140,24 @@ def test_a_new_time_zone_is_noticed_in_valid_from(site):
     }
     day(site.define(**feed), 1, "id,v,at\n1,a,2026-01-01 10:00\n")
     assert site.define(**feed, format={"timezone": "Asia/Tokyo"}).run().exit_code == 2
+
+
+@pytest.mark.parametrize("required", [None, False, True])
+def test_a_file_of_bare_deletes_loads_and_any_other_so_narrow_is_held(site, required):
+    columns = {"id": "integer", "op": "string", "v": {"required": required}}
+    feed = {"source": "inbox/{date}.jsonl", "mode": "upsert", "key": "id"}
+    feed |= {"deleted_when": {"op": "D"}} | ({} if required is None else {"columns": columns})
+    site.define(**feed)
+    for number, lines in (
+        (2, '{"id": 1, "op": "I", "v": "a"}\n{"id": 2, "op": "I", "v": "b"}'),
+        (4, '{"id": 1, "op": "D"}'),
+        (3, '{"id": 3, "op": "I", "v": "c"}'),
+        (1, '{"id": 4, "op": "I", "v": "d"}'),
+    ):
+        site.deliver(f"2026-01-0{number}.jsonl", lines)
+        assert site.run().exit_code == 0
+    assert site.define(**feed, max_rejects=1).run().exit_code == 0
+    assert site.project.rebuild("t").exit_code == site.project.verify().exit_code == 0
+    site.deliver("2026-01-04.jsonl", '{"id": 1, "op": "D"}\n{"id": 2, "op": "U"}')
+    assert site.run().exit_code == 1
+    assert site.rows("id", "v") == [(2, "b"), (3, "c"), (4, "d")]

@@ -37,6 +37,10 @@ class Binding:
     columns: tuple[Bound, ...]
     drift: tuple[Reason, ...]
     """Why the file needs a release. Its rows can be read all the same."""
+    for_deletes: bool = False
+    """It names rows and has none of their values, so it may lack anything if all are deletes."""
+    unmet: Reason | None = None
+    """Why it is refused if they are not."""
 
     @cached_property
     def shape(self) -> Shape:
@@ -60,7 +64,13 @@ def bind(
     declared_order = [places[name] for name in contract if name in places]
     if feed.drift_rule == "add" or not contract:
         places |= dict(zip(surplus, unknown, strict=True))
-    _require(feed, places, heading, surplus)
+    for_deletes, unmet = names_only_rows(feed, places), None
+    try:
+        _require(feed, places, heading, surplus)
+    except Refusal as refusal:
+        if not for_deletes:
+            raise
+        unmet = refusal.reason
     columns = tuple(
         Bound(name, (rules and rules.type) or _natural_type(heading, place), place, rules)
         for name, place in places.items()
@@ -83,7 +93,13 @@ def bind(
         )
         if feed.drift_rule == "exact":
             drift += _inexact(columns, heading, [] if mapped else declared_order)
-    return Binding(columns, tuple(drift))
+    return Binding(columns, tuple(drift), for_deletes, unmet)
+
+
+def names_only_rows(feed: Feed, names: Iterable[str]) -> bool:
+    """Whether these are the columns of a bare delete: those that settings name, and no values."""
+    present, named = set(map(name_key, names)), set(map(name_key, feed.named_columns))
+    return bool(feed.deleted_when) and named <= present <= named | set(map(name_key, feed.ignore))
 
 
 def bind_as_loaded(feed: Feed, heading: Heading, layout: Layout | None, shape: Shape) -> Binding:

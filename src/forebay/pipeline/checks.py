@@ -149,7 +149,7 @@ class DateChecks:
                 lasts[finding.layout] = one.name, finding.shape
                 continue
             reasons = [_type_changed(*clash) for clash in everywhere.clashes(finding.shape)]
-            if last and watchful and not self._may_drop(one, finding):
+            if last and watchful and not (finding.only_deletes or self._may_drop(one, finding)):
                 reasons += self._dropped(one, finding.shape, last, so_far)
             if reasons:
                 failures[one.id] = tuple(reasons)

@@ -20,6 +20,8 @@ class Finding:
     bad_rows: int = 0
     examples: tuple[str, ...] = ()
     """Where the first bad rows are and why, without their values."""
+    only_deletes: bool = False
+    """And none of the columns that only other rows fill."""
     keys_unreadable: bool = False
     earliest_change: int | None = None
     latest_change: int | None = None

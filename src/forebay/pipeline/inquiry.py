@@ -10,8 +10,10 @@ from operator import add
 
 import polars as pl
 
+from forebay.definition.feed import Feed
 from forebay.delivery import Delivery
 from forebay.engines.engine import Output, Stage
+from forebay.kernel.binding import names_only_rows
 from forebay.kernel.familiar import Familiar
 from forebay.lake.state import State
 from forebay.pipeline.carrying import difference
@@ -72,7 +74,7 @@ class Inquiry:
         # The planner takes a delivery for loaded while its finding is still open.
         guessed = delivery.id in self._open_findings
         if delivery.status == "loaded" and not guessed and delivery.id not in self._reader.doubted:
-            return self._accepted.setdefault(delivery.id, _as_recorded(delivery))
+            return self._accepted.setdefault(delivery.id, _as_recorded(delivery, self._feed))
         self._open_findings.setdefault(delivery.id, delivery)
         return None
 
@@ -268,12 +270,13 @@ class Inquiry:
             self._shortfalls[_ids(before), _ids(parts)] = Shortfall(lacking, total)
 
 
-def _as_recorded(delivery: Delivery) -> Finding:
+def _as_recorded(delivery: Delivery, feed: Feed) -> Finding:
     return Finding(
         layout=delivery.layout,
         shape=delivery.shape or (),
         rows=delivery.rows_read,
         bad_rows=delivery.rows_rejected - delivery.rows_conflicting,
+        only_deletes=names_only_rows(feed, (name for name, _ in delivery.shape or ())),
         keys_unreadable=delivery.keys_unreadable,
         latest_change=delivery.latest_change,
         rejects=tuple(name for name in delivery.rejects if not name.startswith(CONFLICTS)),

@@ -263,17 +263,24 @@ def _finding(opened: Opened, parts: list[PartReport]) -> Finding:
     layout = opened.document.layout.name if opened.document.layout else None
     if refusal := next((part.refusal for part in parts if part.refusal), None):
         return Finding(refusal=refusal, layout=layout)
-    shape = opened.binding.shape
+    binding, rows = opened.binding, sum(part.rows for part in parts)
+    only_deletes = binding.for_deletes and 0 < rows == sum(part.deletes for part in parts)
+    if binding.unmet and not only_deletes:
+        return Finding(refusal=binding.unmet, layout=layout)
+    shape = binding.shape
     if wide := {name for part in parts for name in part.beyond_floats}:
         shape = tuple((name, "integer" if name in wide else type_name) for name, type_name in shape)
     changes = [
         at for part in parts for at in (part.earliest_change, part.latest_change) if at is not None
     ]
     return Finding(
-        drift=opened.binding.drift,
+        drift=tuple(
+            one for one in binding.drift if not (only_deletes and one.code == "missing_column")
+        ),
         layout=layout,
         shape=shape,
-        rows=sum(part.rows for part in parts),
+        rows=rows,
+        only_deletes=only_deletes,
         bad_rows=sum(part.bad_rows for part in parts),
         examples=tuple(example for part in parts for example in part.examples)[:EXAMPLES],
         keys_unreadable=any(part.keys_unreadable for part in parts),

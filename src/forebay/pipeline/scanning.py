@@ -30,6 +30,7 @@ class PartReport:
     rows: int = 0
     bad_rows: int = 0
     keys_unreadable: bool = False
+    deletes: int = 0
     earliest_change: int | None = None
     latest_change: int | None = None
     examples: list[str] = field(default_factory=list)
@@ -96,6 +97,8 @@ class Scan:
         measures = {"rows": pl.len(), "bad_rows": pl.col("bad").sum()}
         if "blind" in frame.columns:
             measures["keys_unreadable"] = pl.col("blind").any()
+        if "deletes" in frame.columns:
+            measures["deletes"] = pl.col("deletes").sum()
         if "at" in frame.columns:
             measures["earliest_change"] = pl.col("at").filter(good).min()
             measures["latest_change"] = pl.col("at").filter(good).max()
