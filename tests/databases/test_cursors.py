@@ -7,6 +7,7 @@ import pytest
 from database_services import refusal
 
 from forebay.errors import UsageError
+from forebay.sources.databases.sqlite import session as sqlite_session
 
 
 def follow(site, database, **feed):
@@ -244,3 +245,47 @@ def test_a_date_is_no_text_to_mariadb(site, mariadb):
     site.define(source={"database": mariadb.url, "query": "SELECT * FROM t WHERE day = :date"})
     site.run(date="2024-03-05")
     assert site.rows("day") == [(20240305,)]
+
+
+def test_columns_that_change_letter_case_bring_no_row_again_and_lose_none(site, sqlite):
+    sqlite.sql("CREATE TABLE t (at int, word text)", "INSERT INTO t VALUES (1, 'a'), (2, 'z')")
+    follow(site, sqlite).run()
+    for number, (old, new) in enumerate([("word", "Word"), ("at", "AT")]):
+        sqlite.sql(f"ALTER TABLE t RENAME {old} TO {new}", f"INSERT INTO t VALUES (2, '{number}')")
+        assert site.run().exit_code == site.run(refresh=True).exit_code == 0
+    assert site.rows("word") == [("0",), ("1",), ("a",), ("z",)]
+
+
+def test_sqlite_times_are_followed_as_instants(site, sqlite):
+    sqlite.sql("CREATE TABLE t (id int, at datetime)")
+    follow(site, sqlite)
+    times = ["24T23:50:00Z", "24T23:50:00.250Z", "25T02:50:00+02:00", "24T20:10:00-05:00"]
+    for number, time in enumerate(times):
+        sqlite.sql(f"INSERT INTO t VALUES ({number}, '2026-10-{time}')")
+        assert site.run().exit_code == 0
+    assert site.rows("id") == [(0,), (1,), (2,), (3,)]
+
+
+def test_a_lake_whose_mark_is_the_greatest_text_doubles_no_row(site, sqlite, monkeypatch):
+    sqlite.sql("CREATE TABLE t (id int, at datetime)")
+    follow(site, sqlite)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(sqlite_session, "_in_utc", lambda time: time)
+        earlier.setattr(sqlite_session.VendorSession, "is_own_mark", lambda *_: True)
+        for number, time in enumerate(["01:00+00:00", "02:00+05:00", "03:00+05:00"]):
+            sqlite.sql(f"INSERT INTO t VALUES ({number}, '2026-10-25 {time}')")
+            site.run()
+    sqlite.sql("INSERT INTO t VALUES (3, '2026-10-25 01:30+00:00')")
+    assert site.run().exit_code == site.run().exit_code == 0
+    assert site.rows("id") == [(0,), (1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("feed", [{}, {"columns": {"at": "integer", "v": None}}])
+def test_a_column_with_no_type_that_fills_later(site, sqlite, feed):
+    sqlite.sql("CREATE TABLE t (at int, v)", "INSERT INTO t VALUES (1, NULL)")
+    follow(site, sqlite, **feed).run()
+    sqlite.sql("DELETE FROM t", "INSERT INTO t VALUES (1, 1.5), (1, NULL)")
+    site.run()
+    sqlite.sql("DELETE FROM t", "INSERT INTO t VALUES (2, 6)")
+    assert site.run().exit_code == 0
+    assert site.rows("v") == [(None,), (1.5,), (6.0,)]

@@ -317,3 +317,11 @@ def test_a_failure_after_a_new_column_costs_no_index(site, mariadb):
         assert site.run().exit_code == code
     assert_equal(site, mariadb, "id", "v")
     assert mariadb.sql("SHOW INDEX FROM copy WHERE Key_name = 'mine'")
+
+
+def test_a_new_column_that_sqlite_takes_only_in_a_new_table(site, sqlite):
+    publishing(site, sqlite)
+    for number, content in enumerate(["id\n1\n", "id,OID\n2,x\n"], 1):
+        site.deliver(f"2026-01-0{number}.csv", content)
+        assert site.run().exit_code == 0
+    assert_equal(site, sqlite, "id", "OID")

@@ -79,6 +79,15 @@ def test_a_header_that_was_data_and_loaded_leaves_the_ledger(site):
     assert site.table().height == 26
 
 
+def test_a_header_that_was_data_leaves_the_reasons_of_a_retracted_file(site):
+    site.define(source="inbox/{date}.csv").deliver(name_of(1), f"{SECRET},b\nc,d\n")
+    site.deliver(name_of(2), "name,mail\na,x\n")
+    succeeded(site.run(), 1)
+    succeeded(site.project.retract("t", name_of(2)))
+    succeeded(site.project.purge("t", name_of(1)))
+    assert traces(site) == []
+
+
 def test_its_own_column_leaves_the_old_files_of_other_deliveries(site):
     site.define(source="inbox/{date}.csv", mode="history", key="id")
     for number, text in enumerate(["id,v\n1,a\n2,a\n", f"id,v,{SECRET}\n1,a,x\n2,a,\n"], 1):

@@ -21,6 +21,10 @@ def redact_entry(body: dict[str, Any], delivery_id: str, names: Collection[str])
             one.pop("reasons", None)
             one.pop("latest_change", None)
         for reason in one.get("reasons", ()):
-            if any(f"'{name[:80]}'" in reason[1] for name in names):
+            if quotes(reason[1], names):
                 reason[1] = "The reason quoted a delivery that has since been purged."
     return repr(body) != before
+
+
+def quotes(message: str, names: Collection[str]) -> bool:
+    return any(f"'{name[:80]}'" in message for name in names)

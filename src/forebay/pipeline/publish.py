@@ -204,6 +204,8 @@ def _extend(target: Warehouse, before: Mapping[str, str], now: Mapping[str, str]
         return False
     if any(name not in now or widest(before[name], now[name]) != now[name] for name in retyped):
         return False
+    if not target.never_added.isdisjoint(map(str.lower, added)):
+        return False
     widened = [one for one in retyped if target.sql_type(before[one]) != target.sql_type(now[one])]
     if widened and target.widen_column is None:
         return False

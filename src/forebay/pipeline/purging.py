@@ -9,9 +9,10 @@ from forebay.delivery import Delivery
 from forebay.lake.commit import PENDING, TABLE_FACT, TableChange
 from forebay.lake.ledger import Entry, Ledger
 from forebay.lake.log import forget_past
+from forebay.lake.redacting import quotes
 from forebay.lake.state import State
 from forebay.lake.table import Snapshot
-from forebay.lake.zones import ZONES, stored_name
+from forebay.lake.zones import REASONS, ZONES, stored_name
 from forebay.pipeline.catching_up import catch_up
 from forebay.pipeline.committing import commit, until_unopposed
 from forebay.pipeline.job import Job
@@ -58,6 +59,9 @@ def _erase(job: Job, ledger: Ledger, target: Delivery) -> State:
     if snapshot:
         kept = (item.key for item in job.store.list(table.folder))
         forget_past(table, snapshot, {key.removeprefix(f"{table.folder}/") for key in kept})
+    for one in state.deliveries() if names else ():
+        if one.zone == "quarantine" and any(quotes(why.message, names) for why in one.reasons):
+            job.store.delete([job.zones.key(one) + REASONS])
     ledger.redact(target.id, names)  # last, since a second try finds the names there
     return state
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from threading import Semaphore
 
+from forebay.definition.contract import name_key
 from forebay.definition.database import DatabaseSource, vendor_of
 from forebay.definition.feed import Definition, Feed
 from forebay.delivery import Delivery
@@ -128,9 +129,13 @@ class _Extractor:
     def _retyped(self) -> dict[str, list[str]]:
         """A column that had to be loaded as text stays text: else its type would seem to change."""
         loaded = [one for one in self.versions if one.status == "loaded"]
-        if self.feed.columns or self.feed.contract or not loaded:
+        declared = self.feed.columns or {}
+        typed = {name_key(name) for name, column in declared.items() if column.type}
+        all_typed = declared and len(typed) == len(declared) and self.feed.drift_rule != "add"
+        if all_typed or (self.feed.contract and not declared) or not loaded:
             return {}
-        return dict(read_notes(self.known.local_copy(loaded[-1])).get("retyped", {}))
+        retyped = read_notes(self.known.local_copy(loaded[-1])).get("retyped", {})
+        return {name: types for name, types in retyped.items() if name_key(name) not in typed}
 
 
 def _last_id(versions: Sequence[Delivery], *statuses: str) -> str:

@@ -48,7 +48,7 @@ def extract_newer(
 ) -> Written:
     names = list(column_types(session, query))
     column = _source_name(cursor.column, names)
-    mark, earlier = _starting_point(cursor, column)
+    mark, earlier = _starting_point(session, cursor, column)
     quoted = f"q.{session.quote(column)}"
     if mark is not None:
         newer = f"{session.at_least(quoted, f':{_MARK}', mark)} OR {quoted} IS NULL"
@@ -97,13 +97,15 @@ def _spell(mark: object) -> list[str] | None:
     return None if mark is None else [kind if kind in _MARK_READERS else "str", str(mark)]
 
 
-def _starting_point(cursor: Cursor, column: str) -> tuple[object, list[Delivery]]:
+def _starting_point(session: Session, cursor: Cursor, column: str) -> tuple[object, list[Delivery]]:
     """The value to start at, and the extracts that may hold rows from there on."""
     if cursor.from_start or not cursor.taken:
         return None, list(cursor.taken)
     *older, newest = cursor.taken
     state = read_notes(cursor.local_copy(newest)).get("cursor", {})
-    if state.get("column") != column:
+    if name_key(state.get("column", "")) != name_key(column):
         return None, list(cursor.taken)
     mark = state["mark"] and _MARK_READERS[state["mark"][0]](state["mark"][1])
+    if isinstance(mark, str) and not session.is_own_mark(mark):
+        return mark, list(cursor.taken)  # rows of any extract may lie at or past it
     return mark, [*(one for one in older if one.id in state["also"]), newest]

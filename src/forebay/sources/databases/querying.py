@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import StaticPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
 
+from forebay.definition.contract import name_key
 from forebay.definition.database import DatabaseSource
 from forebay.sources.databases.connecting import connect, vendor_part
 from forebay.sources.databases.session import Query, Session
@@ -73,7 +74,8 @@ def extract(
     back as `retyped`, it keeps those columns loose while their stated types stay.
     """
     stated = column_types(session, query)
-    types = stated | {name: now for name, (was, now) in retyped.items() if stated.get(name) == was}
+    loose = {(name_key(name), was): now for name, (was, now) in retyped.items()}
+    types = {name: loose.get((name_key(name), was), was) for name, was in stated.items()}
     while True:
         changed = {name: [stated[name], now] for name, now in types.items() if now != stated[name]}
         frames = vendor_part(session.vendor, "reading").read(session, query, types)

@@ -135,6 +135,10 @@ class Session(ABC):
         """The tables that only hold a share of another table's rows."""
         return set()
 
+    def is_own_mark(self, mark: str) -> bool:
+        """Whether `greatest` spells it so. A lake may hold one that another order gave."""
+        return True
+
     def at_least(self, column: str, placeholder: str, value: object) -> str:
         """A condition that agrees with `greatest`."""
         return f"{column} >= {placeholder}"

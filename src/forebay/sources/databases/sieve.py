@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
+from forebay.definition.contract import name_key
 from forebay.definition.format import Format
 from forebay.definition.types import widest
 from forebay.kernel.columns import INSTANT
@@ -30,7 +31,7 @@ class Sieve:
 
     def strike_off(self, earlier: Path) -> bool:
         """Whether any offered row was in that extract. Give the newest extract first."""
-        before = _empty(earlier).schema
+        before = self._respelled(_empty(earlier)).schema
         compared = _comparable(before, self.empty.schema, bool(self._key), self._cursor)
         if not (compared and self._unseen.any()):
             return False
@@ -65,14 +66,24 @@ class Sieve:
     def _within_reach(self, earlier: Path, before: pl.Schema) -> Iterator[pl.DataFrame]:
         """An extract's rows, apart from those whose cursor is below every offered one."""
         if before.get(self._cursor) != self._least.dtype or self._least.dtype == pl.Null:
-            yield from _groups(earlier)
+            yield from map(self._respelled, _groups(earlier))
             return
         with pq.ParquetFile(earlier) as file:
+            cursor = file.schema_arrow.names[before.names().index(self._cursor)]
             for group in range(file.num_row_groups):
-                values = pl.DataFrame(file.read_row_group(group, [self._cursor]))[self._cursor]
+                values = pl.DataFrame(file.read_row_group(group, [cursor]))[cursor]
                 wanted = values.is_null() | (values >= self._least).fill_null(False)
                 if wanted.any():
-                    yield pl.DataFrame(file.read_row_group(group)).filter(wanted)
+                    yield self._respelled(pl.DataFrame(file.read_row_group(group))).filter(wanted)
+
+    def _respelled(self, earlier: pl.DataFrame) -> pl.DataFrame:
+        """With its columns in today's letter case."""
+        today = {name_key(name): name for name in self.empty.columns if name not in earlier.columns}
+        earlier.columns = [
+            name if name in self.empty.columns else today.pop(name_key(name), name)
+            for name in earlier.columns
+        ]
+        return earlier
 
 
 def _least(values: pl.Series) -> pl.Series:
@@ -109,6 +120,8 @@ def _common(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
         return one
     if all(dtype.is_integer() or dtype in (pl.String, pl.Date, pl.Null) for dtype in (one, other)):
         return pl.String()
+    if pl.Null in (one, other):
+        return one if other == pl.Null else other
     if not (one.is_numeric() and other.is_numeric()):
         return None
     if one.is_integer() and other.is_float():

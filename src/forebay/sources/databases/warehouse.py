@@ -40,6 +40,8 @@ class Warehouse(ABC):
     """In bytes."""
     add_column: ClassVar[str] = "ADD COLUMN {name} {type}"
     widen_column: ClassVar[str | None]
+    never_added: ClassVar[frozenset[str]] = frozenset()
+    """Names that only a new table can have."""
     counting: ClassVar[str] = "SELECT count(*)"
     first_row: ClassVar[str] = "SELECT 1 FROM {table} LIMIT 1"
 

@@ -26,6 +26,7 @@ class VendorWarehouse(Warehouse):
     }
     longest_name = 1 << 20
     widen_column = None
+    never_added = frozenset(["oid", "rowid", "_rowid_"])
 
     def exists(self) -> bool:
         sql = "SELECT 1 FROM sqlite_master WHERE name = :name COLLATE NOCASE"
