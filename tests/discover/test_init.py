@@ -357,3 +357,11 @@ def test_a_table_with_one_of_forebays_names_loads(site):
     init(site, source=site.folder / "s.db")
     assert site.run().exit_code == 0
     assert site.rows("id", "source_valid_from", feed="h") == [(1, "x")]
+
+
+def test_a_json_document_with_no_rows_takes_the_settings_of_the_others(site):
+    days = {f"f_2026-01-0{n}.json": json.dumps({"page": 1, "rows": [{"id": n}]}) for n in (1, 2)}
+    feeds, _ = init(site, days | {"f_2026-01-03.json": '{"page": 1, "rows": []}'})
+    assert feeds["f"].format.records == "rows" and not feeds["f"].layouts
+    site.run()
+    assert site.rows("id", feed="f") == [(1,), (2,)]

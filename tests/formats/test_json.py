@@ -139,3 +139,43 @@ def test_records_with_few_of_many_keys_keep_their_values_and_lines(site, load):
 def test_an_escape_in_an_array_is_spelled_alike_in_a_long_file(site, load):
     load("a.jsonl", '{"v": ["a"]}\n' * 200 + r'{"v": ["\u00e9\/", "\""]}')
     assert set(site.table()["v"]) == {'["a"]', r'["é/","\""]'}
+
+
+def tree(depth):
+    return {"name": f"n{depth}", "children": [tree(depth - 1)] if depth else []}
+
+
+@pytest.mark.parametrize("rows", [3, 300])
+@pytest.mark.parametrize(
+    ("record", "column", "value"),
+    [
+        ({"items": {"count": 2, "items": [1, 2]}}, "items_items", [1, 2]),
+        (tree(4), "children", [tree(3)]),
+        ({"a": [[[[[[[{"a": {}}]]]]]]]}, "a", [[[[[[[{"a": {}}]]]]]]]),
+    ],
+)
+def test_an_array_is_not_taken_for_another_member_of_its_name(
+    site, load, rows, record, column, value
+):
+    load("a.jsonl", f"{json.dumps(record)}\n" * rows)
+    assert [json.loads(text) for (text,) in site.rows(column)] == [value] * rows
+
+
+@pytest.mark.parametrize("repeats", [1, 100])
+@pytest.mark.parametrize("neighbour", ["1", "1.5", "null", '"-999"'])
+def test_null_values_leave_numbers_alone_whatever_is_beside_them(site, load, neighbour, repeats):
+    lines = f'{{"v": -999}}\n{{"v": {neighbour}}}\n{{"v": 2}}\n' * repeats
+    load("a.jsonl", lines, columns={"v": "float"}, format={"null_values": ["-999"]})
+    second = float(neighbour) if neighbour[0] == "1" else None
+    assert [value for _, value in site.rows("_line", "v")] == [-999, second, 2] * repeats
+
+
+def test_records_whose_key_starts_with_a_dollar(site, load):
+    load("a.json", '{"$values": [{"id": 1}]}', format={"records": "$values"})
+    assert site.rows("id") == [(1,)]
+
+
+def test_a_nul_in_a_name_needs_an_alias(site, refusal):
+    assert "NUL" in refusal("a.jsonl", '{"a\\u0000b": 1}')
+    site.define(source="inbox/*", columns={"ab": {"type": "integer", "aliases": ["a\0b"]}}).run()
+    assert site.rows("ab") == [(1,)]

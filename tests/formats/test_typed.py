@@ -188,3 +188,21 @@ def test_a_cover_sheet_is_passed_over(site, load):
     book.save(buffer)
     load("a.xlsx", buffer.getvalue(), columns={"id": "integer", "name": "string"})
     assert site.rows("id", "name") == [(1, "Ada")]
+
+
+def test_a_value_does_not_depend_on_the_other_files_of_its_run(site):
+    site.define(
+        source="inbox/*", columns={"t": "string"}, format={"null_values": ["2020-01-01T00:00:00Z"]}
+    )
+    for unit in ("ms", "us"):
+        times = pl.Series("t", [datetime(2020, 1, 1, tzinfo=UTC)]).dt.cast_time_unit(unit)
+        site.deliver(f"{unit}.parquet", times.to_frame())
+    assert site.run().exit_code == 0
+    assert site.rows("t") == [("2020-01-01T00:00:00+00:00",)] * 2
+
+
+def test_an_extension_type_inside_a_list(site, load):
+    texts = pa.array(['{"a": 1}'], pa.json_())
+    pq.write_table(pa.table({"v": pa.ListArray.from_arrays([0, 1], texts)}), file := io.BytesIO())
+    load("a.parquet", file.getvalue())
+    assert site.rows("v") == [(['{"a": 1}'],)]

@@ -41,8 +41,11 @@ def test_times_inside_are_in_the_zone_of_the_feed(site):
     site.define(source=PARQUET, format={"timezone": "Europe/Paris"})
     assert day(site, 1, [[{"t": datetime(2026, 7, 1, 12)}, {"t": None}]]).exit_code == 0
     assert site.rows("v") == [([{"t": datetime(2026, 7, 1, 10, tzinfo=UTC)}, {"t": None}],)]
-    assert day(site, 2, [[{"t": datetime(2026, 3, 29, 2, 30)}]]).exit_code == 1
-    assert "skipped this time" in site.deliveries()[1]["reasons"][0]["message"]
+    skipped, repeated = datetime(2026, 3, 29, 2, 30), datetime(2026, 10, 25, 2, 30)
+    assert day(site, 1, [[{"t": skipped}, {"t": repeated}]]).exit_code == 0
+    assert site.rows("v") == [
+        ([{"t": skipped.replace(hour=1, tzinfo=UTC)}, {"t": repeated.replace(hour=0, tzinfo=UTC)}],)
+    ]
 
 
 @pytest.mark.parametrize("mode", [{}, {"mode": "upsert", "key": "id"}])

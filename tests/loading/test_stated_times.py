@@ -95,6 +95,7 @@ def test_milliseconds_since_1970(site, content):
         (datetime(2026, 1, 1), datetime(2026, 1, 1, 9), "2026-01-01"),
         (datetime(2026, 1, 1), "tbd", "2026-01-01"),
         (1.5, "tbd", "1,5"),
+        (0.00001, "tbd", "0,00001"),
     ],
 )
 def test_an_excel_cell_as_text_does_not_depend_on_its_neighbours(site, cell, other, text):

@@ -78,14 +78,17 @@ def test_the_next_order_by_column_decides_between_two_spellings_of_one_value(sit
         ("20260101", "2026-01-02", "date"),
         ("00000999", "0000099A", "string"),
         ("00001E05", "00002000", "string"),
+        ("2e5", "1e6", "float"),
+        ("2026-01-01T10:00:00+01:00", "2026-01-01T09:30:00", "timestamp"),
     ],
 )
 def test_an_unsure_order_is_held_only_where_it_would_choose_a_row(site, old, new, declared, memory):
     feed = {**ORDERED, "order_by": ["n", "at"]}
     site.define(**feed)
-    harmless = f"1,a,1,{old}\n1,a,1,{new}\n2,old,1,{new}\n2,new,2,{old}\n"
-    assert day(site, 1, f"id,v,n,at\n{harmless}").exit_code == 0
+    harmless = f"1,a,1,{old}\n1,a,1,{old}\n2,old,1,{new}\n2,old,1,{old}\n"
     between = "".join(f"{number},x,1,\n" for number in range(3, 99))
+    site.deliver("2026-01-01.csv", f"id,v,n,at\n{harmless}{between}2,new,2,{old}\n")
+    assert site.run(memory=memory).exit_code == 0
     site.deliver("2026-01-02.csv", f"id,v,n,at\n1,old,1,{old}\n{between}1,new,1,{new}\n")
     assert site.run(memory=memory).exit_code == 1
     assert [one["code"] for one in site.deliveries()[1]["reasons"]] == ["order_by"]

@@ -396,6 +396,7 @@ def test_a_filter_treats_equal_rows_alike_and_does_not_overflow(tmp_path):
     blanks = side(tmp_path, "a", ""), side(tmp_path, "b", one(""))
     for condition, rows in (("v <> 'x'", 1), ("v = ''", 1), ("v is null", 1), ("v is not null", 0)):
         assert assert_same(*blanks, where=condition).equal == rows
+    assert assert_same(*blanks, where="cast(v as int) > 0").equal == 0
     assert compare(blanks[0], Side(blanks[1], where="v = ''")).equal == 1
     large = [pl.DataFrame({"v": one(number, pl.Int32)}) for number in (50_000, 50_001)]
     assert compare(*large, where="v * v > 1000").only_in_source == 1

@@ -18,7 +18,7 @@ from forebay.discover.databases import database_url, propose_tables
 from forebay.discover.grouping import Group, group_files
 from forebay.discover.names import feed_name, read_name
 from forebay.discover.proposal import SCHEMA_FILE, Proposal, relative, some
-from forebay.discover.samples import Sample, take_sample
+from forebay.discover.samples import Sample, take_sample, with_empty_days
 from forebay.discover.survey import Survey
 from forebay.errors import UsageError
 from forebay.progress import Progress, silent
@@ -82,6 +82,7 @@ def _propose_files(
     for file, path in zip(files, paths, strict=True):
         samples.append(take_sample(file.entry.key, path, given, scratch))
         on_file()
+    samples = with_empty_days(samples, given, scratch)
     start = _start(location, listing.address, folder, proposal)
     # What Forebay writes beside the project file must not become a delivery.
     beside = [] if start else [proposal.project.name, SCHEMA_FILE, "report.html"]

@@ -94,6 +94,23 @@ def take_sample(key: str, path: Path, given: dict[str, Any], scratch: Path) -> S
     return replace(sample, tables=tables if len(tables) > 1 else {})
 
 
+def with_empty_days(samples: list[Sample], given: dict[str, Any], scratch: Path) -> list[Sample]:
+    """Alone, a JSON document with an empty array where the others have their rows seems a row."""
+    paths = {one.settings["records"] for one in samples if "records" in one.settings}
+
+    def reconsidered(sample: Sample) -> Sample:
+        for records in sorted(paths) if "records" not in sample.settings else ():
+            if letters(records) in sample.columns:
+                other = _best_attempt(
+                    sample.key, sample.path, given | {"records": records}, scratch
+                )
+                if other.code == "empty":
+                    return other.sample
+        return sample
+
+    return list(map(reconsidered, samples))
+
+
 def _best_attempt(key: str, path: Path, given: dict[str, Any], scratch: Path) -> _Attempt:
     def attempt(settings: dict[str, Any], sources: Sequence[str | int] = ()) -> _Attempt:
         settings = settings | given

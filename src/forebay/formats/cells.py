@@ -7,7 +7,9 @@ import polars as pl
 
 from forebay.definition.format import Format
 from forebay.formats.document import BROKEN
+from forebay.kernel.readings import only
 from forebay.kernel.spelling import spell
+from forebay.kernel.values import read_values
 
 CELLS = pl.exclude("part", "line")
 NO_BROKEN_ROWS = pl.DataFrame(schema=BROKEN)
@@ -30,6 +32,10 @@ def tidy_text(frame: pl.DataFrame, format: Format, *, keep_empty: bool = False) 
     if format.null_values:
         frame = frame.with_columns(pl.when(~text.is_in(format.null_values)).then(text))
     return frame
+
+
+def tidy_column(cells: pl.Series, format: Format) -> pl.Series:
+    return tidy_text(cells.to_frame("cells"), format, keep_empty=True).to_series()
 
 
 def keep_named(
@@ -55,8 +61,17 @@ def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
             if cells.dtype != pl.Null:
                 dtypes[cells.name].add(cells.dtype)
     if mixed := [name for name, found in dtypes.items() if len(found) > 1]:
-        frames = [frame.with_columns(spell(frame[name]) for name in mixed) for frame in frames]
+        frames = [frame.with_columns(_as_text(frame[name]) for name in mixed) for frame in frames]
     return pl.concat(frames, how="vertical_relaxed")
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """An instant is spelled as it would be if its file were read alone."""
+    texts = spell(cells)
+    if not (isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone):
+        return texts
+    sound = only(cells, texts.str.ends_with("Z").fill_null(False))
+    return read_values(sound, "string", Format()).values.fill_null(texts)
 
 
 def numbered(frame: pl.DataFrame, part: int) -> pl.DataFrame:

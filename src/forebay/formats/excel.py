@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 from python_calamine import CellError
 
+from forebay.definition.contract import name_key
+from forebay.formats.cells import tidy_text
 from forebay.formats.document import BROKEN, Document, Opening
 from forebay.formats.heading import (
     SAMPLE_ROWS,
@@ -22,6 +24,7 @@ from forebay.formats.heading import (
 from forebay.formats.staging import Staging
 from forebay.formats.workbook import read_sheet
 from forebay.kernel.dtypes import type_name
+from forebay.kernel.values import read_values
 
 Row = Sequence[Any]
 
@@ -61,9 +64,13 @@ def open_file(opening: Opening) -> Document:
         reasons[stop] = TOTALS_ROW
     columns = list(zip(*rows[start : stop - len(reasons)], strict=True)) or [()] * len(sample[0])
     lines = pl.int_range(start + 1, start + 1 + len(columns[0]), eager=True).alias("line")
-    frame = pl.DataFrame(
-        [lines, *(_cells(one, opening).alias(str(at)) for at, one in enumerate(columns))]
-    )
+    declared = {
+        at
+        for at, name in zip(heading.positions, heading.names, strict=True)
+        if opening.expected and (name_key(name) in opening.expected or not format.has_header)
+    }
+    cells = (_cells(one, opening, at in declared).alias(str(at)) for at, one in enumerate(columns))
+    frame = pl.DataFrame([lines, *cells])
     del columns
     named = [str(at) for at in heading.positions]
     stray = f"Expected {len(named)} cells, found a value in a column with no name."
@@ -79,7 +86,8 @@ def open_file(opening: Opening) -> Document:
     )
     staging, step = Staging(opening), max(1, opening.split_size // (_BYTES_TO_A_CELL * len(named)))
     for first in range(0, max(len(frame), 1), step):
-        staging.add(frame.slice(first, step), broken.clear() if first else broken)
+        tidy = tidy_text(frame.slice(first, step), format, keep_empty=True)
+        staging.add(tidy, broken.clear() if first else broken)
     return opening.document(
         staging.path,
         heading.names,
@@ -105,7 +113,7 @@ def _any_filled(cells: pl.DataFrame) -> pl.Series:
     return filled
 
 
-def _cells(values: Row, opening: Opening) -> pl.Series:
+def _cells(values: Row, opening: Opening, declared: bool) -> pl.Series:
     """A column in the one type of its cells, or as text if they have several."""
     kinds = frozenset(map(type, values)) - {type(None)}
     if len(kinds) > 1 and kinds & {str, CellError}:
@@ -117,8 +125,13 @@ def _cells(values: Row, opening: Opening) -> pl.Series:
         kinds = frozenset(map(type, values)) - {type(None)}
     if kinds not in _TYPES:
         mark = opening.format.decimal
-        texts = (_time(one) if isinstance(one, datetime) else _text(one, mark) for one in values)
-        return pl.Series([one or None for one in texts], dtype=pl.String)
+        texts = pl.Series([_text(one, mark) or None for one in values], dtype=pl.String)
+        # A declared column's text must not change on a day when the column holds nothing else.
+        for kind in kinds & {float, datetime} if declared else ():
+            alike = [one if type(one) is kind else None for one in values]
+            typed = pl.Series(alike, dtype=_TYPES[frozenset([kind])])
+            texts = read_values(typed, "string", opening.format).values.fill_null(texts)
+        return texts
     cells = pl.Series(values, dtype=_TYPES[kinds], strict=False)
     if cells.dtype == pl.String:
         return cells.replace("", None)
@@ -128,11 +141,6 @@ def _cells(values: Row, opening: Opening) -> pl.Series:
 
 def _texts(row: Row) -> list[str]:
     return [_text(value) for value in row]
-
-
-def _time(value: datetime) -> str:
-    """As a column that holds only times is read as text."""
-    return value.isoformat().removesuffix("000") if value.microsecond else value.isoformat()
 
 
 def _text(value: object, decimal_mark: str = ".") -> str:

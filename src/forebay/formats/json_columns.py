@@ -83,7 +83,7 @@ class Columns:
         check_cells(self._tallest, len(self._routes), KEYS_AS_DATA)
 
     def _constants(self, above: Sequence[tuple[Route, Any]]) -> list[tuple[str, Constant]]:
-        flattener = Flattener(self._opening.format.decimal)
+        flattener = Flattener(self._opening.format)
         flattener.add({}, [(route, one) for route, one in above if self._repeats(route, one)])
         batch = flattener.batch()
         if batch.broken:

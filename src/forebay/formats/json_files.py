@@ -45,7 +45,9 @@ _THREADS = min(os.process_cpu_count() or 1, 4)
 
 def open_file(opening: Opening) -> Document:
     text, format = Text(opening), opening.format
-    route = tuple(filter(None, re.sub(r"^\$|\[\*?\]", "", format.records or "").split(".")))
+    route = tuple(
+        filter(None, re.sub(r"^\$(?![^.[])|\[\*?\]", "", format.records or "").split("."))
+    )
     block = min(_BLOCK, opening.split_size)
     walk, trailer = Walk(text, route, block), ""
     found: Iterator[Records]
@@ -171,7 +173,7 @@ def _flatten(
         batch = _flatten_objects(records, format)
         if batch:
             return records.lines, batch
-    flattener = Flattener(format.decimal, names)
+    flattener = Flattener(format, names)
     for text in texts:
         try:
             for record, above in _rows_in(decode(text.rstrip("\r\n")), route, records.at, []):
@@ -184,12 +186,12 @@ def _flatten(
 def _flatten_objects(records: Records, format: Format) -> Batch | None:
     """Lines that are plainly broken are set aside, so that they do not slow the others."""
     if records.data:
-        columns = flatten_quickly(records.texts, format.decimal, records.data)
+        columns = flatten_quickly(records.texts, format, records.data)
         rows = pl.int_range(len(records.texts), eager=True)
         return None if columns is None else Batch(rows, columns)
     texts = records.texts.str.strip_chars()
     whole = texts.str.starts_with("{") & texts.str.ends_with("}")
-    columns = flatten_quickly(texts.filter(whole), format.decimal) if whole.any() else None
+    columns = flatten_quickly(texts.filter(whole), format) if whole.any() else None
     if columns is None:
         return None
     broken = []

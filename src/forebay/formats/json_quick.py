@@ -8,6 +8,8 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
+from forebay.definition.format import Format
+from forebay.formats.cells import tidy_column
 from forebay.formats.json_values import (
     STRING,
     BadRecord,
@@ -24,6 +26,7 @@ from forebay.formats.json_values import (
 _SAMPLE = 100
 _SPARSEST = 20
 _ARRAY = nested(6)
+_NUMBER = "-?(?:[0-9][-+.0-9eE]*|Inf[inty]*|NaN)"
 
 
 class _Irregular(Exception):
@@ -31,7 +34,7 @@ class _Irregular(Exception):
 
 
 def flatten_quickly(
-    records: pl.Series, mark: str, data: bytes | None = None
+    records: pl.Series, format: Format, data: bytes | None = None
 ) -> dict[str, Cells] | None:
     """`data` has the records joined, if that is at hand. None if any needs a closer look."""
     try:
@@ -39,7 +42,7 @@ def flatten_quickly(
         table = _parse(records, data or _joined(records))
         found = list(_leaves(table.column_names, table.columns, ()))
         for route, values in found:
-            columns[column_key(route)] = _cells(route, values, records, mark)
+            columns[column_key(route)] = _cells(route, values, records, format)
     except _Irregular, BadRecord, pa.ArrowException, UnicodeError:
         return None
     return columns if len(columns) == len(found) else None
@@ -105,33 +108,42 @@ def _leaves(
             yield (*route, name), pa.chunked_array([pa.nulls(len(values))])
 
 
-def _cells(route: Route, values: pa.ChunkedArray, records: pl.Series, mark: str) -> Cells:
+def _cells(route: Route, values: pa.ChunkedArray, records: pl.Series, format: Format) -> Cells:
     if pa.types.is_list(values.type):
-        texts = _as_written(route, values, records, _ARRAY)
+        texts = _as_written(route, values, records, _ARRAY, start=r"\[")
         escaped = texts.filter(texts.str.contains("\\", literal=True)).unique()
         if len(escaped):
             texts = texts.replace(escaped, [spell_json(decode(text)) for text in escaped])
         if texts.str.contains(r"\s").any():
             texts = texts.str.replace_all(rf"({STRING})|\s+", "${1}")
-        return Cells(route, "string", texts)
+        return Cells(route, "string", tidy_column(texts, format))
     if pa.types.is_floating(values.type):
-        numbers = _as_written(route, values, records, "[-+.0-9eEINafinty]+")
-        return with_mark(number_cells(route, numbers), mark)
+        numbers = _as_written(route, values, records, _NUMBER)
+        return with_mark(number_cells(route, numbers), format.decimal)
     if pa.types.is_integer(values.type):
         return number_cells(route, pl.Series(values))
     kinds = {pa.string(): "string", pa.bool_(): "boolean", pa.null(): "null"}
-    return Cells(route, kinds[values.type], pl.Series(values))
+    return Cells(route, kinds[values.type], tidy_column(pl.Series(values), format))
 
 
-def _as_written(route: Route, values: pa.ChunkedArray, records: pl.Series, shape: str) -> pl.Series:
-    """A member's own text, which a parsed number or array no longer tells."""
+def _as_written(
+    route: Route, values: pa.ChunkedArray, records: pl.Series, shape: str, start: str = ""
+) -> pl.Series:
+    """A member's own text, which a parsed number or array no longer tells.
+
+    It is found by its last key, so no other member may match, nor begin with its `start`.
+    """
     spellings = {json.dumps(route[-1]), json.dumps(route[-1], ensure_ascii=False)}
     key = rf"(?:{'|'.join(map(str, map(pl.escape_regex, spellings)))})\s*:\s*"
-    present = pl.Series(values.is_valid())
+    present = pl.Series(values.is_valid()).cast(pl.UInt32)
     found = records.str.extract_all(key + shape)
-    if not (found.list.len() == present.cast(pl.UInt32)).all():
+    counts = [found.list.len(), *([records.str.count_matches(key + start)] if start else ())]
+    if not all((count == present).all() for count in counts):
         raise _Irregular
     texts = found.list.first()
     for spelling in spellings:
         texts = texts.str.strip_prefix(spelling)
-    return texts.str.strip_chars_start(": \t\r\n")
+    texts = texts.str.strip_chars_start(": \t\r\n")
+    if start and not texts.str.contains(f"^{start}").all():  # an object of that name around it
+        raise _Irregular
+    return texts

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from forebay.definition.contract import name_key
+from forebay.definition.format import Format
 from forebay.definition.types import widest
+from forebay.formats.cells import tidy_column
 from forebay.formats.limits import check_cells, check_columns
 
 STRING = r'"(?:[^"\\\r\n]|\\.)*"'
@@ -125,9 +127,9 @@ def leaves(members: dict[str, Any], route: Route = ()) -> Iterator[tuple[Route, 
 class Flattener:
     """Collects records as columns."""
 
-    def __init__(self, mark: str, names: Sequence[str] | None = None) -> None:
-        """`mark` is the decimal mark to write. With `names`, records are arrays of cells."""
-        self._mark, self._names = mark, names
+    def __init__(self, format: Format, names: Sequence[str] | None = None) -> None:
+        """With `names`, records are arrays of cells."""
+        self._format, self._mark, self._names = format, format.decimal, names
         self._keys: dict[Route, str] = {}
         self._routes: dict[str, Route] = {}
         self._rows: dict[int, dict[str, Any]] = {}
@@ -185,9 +187,13 @@ class Flattener:
             return Cells(route, "boolean" if kinds else "null", pl.Series(values))
         if kinds == {Number}:
             return with_mark(number_cells(route, pl.Series(values, dtype=pl.String)), self._mark)
-        if kinds != {str}:
-            values = [self._as_text(value) for value in values]
-        return Cells(route, "string", pl.Series(values, dtype=pl.String))
+        texts = pl.Series(
+            values if kinds == {str} else list(map(self._as_text, values)), dtype=pl.String
+        )
+        tidy = tidy_column(texts, self._format)
+        if Number in kinds:
+            tidy = texts.zip_with(pl.Series([type(one) is Number for one in values]), tidy)
+        return Cells(route, "string", tidy)
 
     def _as_text(self, value: Any) -> str | None:
         if isinstance(value, Number):

@@ -47,8 +47,9 @@ class ParquetReader:
                 found = self._read(span, content)
                 lines = pl.int_range(span.run.rows, eager=True) + (span.run.first + 1)
                 cells = storable(settle_nested(found, self.format))
+            cells = tidy_text(cells, self.format, keep_empty=True)
             frames.append(numbered(cells.insert_column(0, lines.alias("line")), part))
-        return Rows(tidy_text(stack(frames), self.format, keep_empty=True), NO_BROKEN_ROWS)
+        return Rows(stack(frames), NO_BROKEN_ROWS)
 
     def _read(self, span: _Span, content: Bytes) -> pl.DataFrame:
         if self.plain and (path := content.local_path()):
@@ -116,7 +117,9 @@ def _for_polars(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_timestamp(kind) and (kind.tz or "").endswith((":15", ":30", ":45")):
         return pa.timestamp(kind.unit, "UTC")
     fields = [kind.field(at) for at in range(kind.num_fields)]
-    fitted = [one.with_type(_for_polars(one.type)) for one in fields]
+    # Polars cannot cast an extension type that lies inside another type.
+    inner = (getattr(one.type, "storage_type", one.type) for one in fields)
+    fitted = [one.with_type(_for_polars(its)) for one, its in zip(fields, inner, strict=True)]
     if fitted == fields:
         return kind
     if pa.types.is_map(kind):

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from forebay.definition.format import Format
-from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack, tidy_text
+from forebay.formats.cells import NO_BROKEN_ROWS, numbered, stack
 from forebay.formats.document import Bytes, Opening, Rows, Split
 
 Constant = str | int | bool | None
@@ -23,7 +22,6 @@ class _Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class StagedReader:
-    format: Format
     columns: tuple[str, ...]
     """The staged name of each of the document's columns."""
     constants: tuple[tuple[str, Constant], ...]
@@ -35,7 +33,7 @@ class StagedReader:
             frames.append(numbered(self._arranged(frame), part))
             if chunk.middle < chunk.stop:
                 broken.append(numbered(_read(content, chunk.middle, chunk.stop), part))
-        return Rows(tidy_text(stack(frames), self.format, keep_empty=True), pl.concat(broken))
+        return Rows(stack(frames), pl.concat(broken))
 
     def _arranged(self, frame: pl.DataFrame) -> pl.DataFrame:
         staged, constants = frame.to_dict(), dict(self.constants)
@@ -57,11 +55,10 @@ class Staging:
     def __init__(self, opening: Opening) -> None:
         self.path = opening.scratch_file()
         self.path.touch()
-        self._format = opening.format
         self._chunks: list[tuple[_Chunk, int]] = []
 
     def add(self, frame: pl.DataFrame, broken: pl.DataFrame) -> None:
-        """`frame` has `line` and any cells; `broken` has `line`, `value` and `reason`."""
+        """`frame` has `line` and any cells, tidied; `broken` has `line`, `value` and `reason`."""
         with self.path.open("ab") as file:
             start = file.tell()
             middle = stop = start + file.write(frame.write_ipc_stream(None).getbuffer())
@@ -72,7 +69,7 @@ class Staging:
     def splits(
         self, columns: Sequence[str], constants: Sequence[tuple[str, Constant]] = ()
     ) -> list[Split]:
-        reader = StagedReader(self._format, tuple(columns), tuple(constants))
+        reader = StagedReader(tuple(columns), tuple(constants))
         return [
             Split(reader, chunk, max(chunk.stop - chunk.start, 4 * rows * len(columns)), rows)
             for chunk, rows in self._chunks

@@ -77,6 +77,12 @@ def bind(
         for rules in [contract.get(name)]
     )
     for column in columns:
+        if "\0" in column.name:
+            raise Refusal(
+                "column_name",
+                f"The name of column {column.position + 1} holds a NUL character, which Delta's "
+                "readers refuse. Declare it under another name, with this one in `aliases`.",
+            )
         if twins := twin_fields(column.type):
             raise Refusal(
                 "duplicate_column",

@@ -17,6 +17,7 @@ ORDER, KIND = "order ", "kind "
 _HEX_LIKE = "^[0-9]+[eE][0-9]+$"
 _TIME_OF_DAY = "^([0-9]{1,2}:[0-9]{2})"
 _HAS_YEAR = "(?:^|[^0-9])[0-9]{4}(?:[^0-9]|$)"
+_HAS_ZONE = "(?i)(?:z|utc|gmt|:[0-9.,]+ *(?:[ap]m *|utc|gmt)?[+-][0-9:]+)$"
 _FINER_DIGITS = r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])"
 _LIKE_A_DATE_OR_NUMBER = (
     "^[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:[0-9]{4}|[0-9]{2})(?:[ T,]|$)"
@@ -31,10 +32,11 @@ class Kind(IntEnum):
     """What an untyped text holds. Only two of one kind have a sure order."""
 
     NUMBER = 0
-    TIME = 1
-    TEXT = 2
-    UNREAD = 3
-    """A date or a number that takes a setting to read, such as 01/02/2026. It has no sure order."""
+    INSTANT = 1
+    CLOCK_TIME = 2
+    TEXT = 3
+    AMBIGUOUS = 4
+    """It has two readings, as 01/02/2026 and 00001E05 do, and so no sure order at all."""
 
 
 def sort_keys(frame: pl.DataFrame, feed: Feed) -> list[pl.Series]:
@@ -53,23 +55,32 @@ def sort_keys(frame: pl.DataFrame, feed: Feed) -> list[pl.Series]:
     return keys
 
 
+def is_sure(keys: pl.DataFrame) -> bool:
+    """Whether any two of these rows have a sure order."""
+    kinds = (set(one.drop_nulls().unique()) for one in keys if one.name.startswith(KIND))
+    return all(len(found) < 2 and Kind.AMBIGUOUS not in found for found in kinds)
+
+
 def _read(values: pl.Series, format: Format) -> tuple[pl.DataFrame, pl.Series]:
     """As text, 10 would come before 9."""
     texts = values.str.strip_chars()
-    plain = only(without_marks(texts, format), ~texts.str.contains(_HEX_LIKE).fill_null(True))
-    numbers = plain.cast(pl.Decimal(38, 9), strict=False)
+    numbers = without_marks(texts, format).cast(pl.Decimal(38, 9), strict=False)
     rest = only(texts, numbers.is_null())
     times = rest.str.replace(_TIME_OF_DAY, "2000-01-01 ${1}")
     times = only(times, times.str.contains(_HAS_YEAR).fill_null(False))
     instants = read_values(times, "timestamp", _AS_ON_THE_CLOCK).values
     unread = only(values, numbers.is_null() & instants.is_null())
     kinds = (
-        pl.when(numbers.is_not_null())
+        pl.when(texts.str.contains(_HEX_LIKE))
+        .then(Kind.AMBIGUOUS.value)
+        .when(numbers.is_not_null())
         .then(Kind.NUMBER.value)
+        .when(instants.is_not_null() & times.str.contains(_HAS_ZONE))
+        .then(Kind.INSTANT.value)
         .when(instants.is_not_null())
-        .then(Kind.TIME.value)
+        .then(Kind.CLOCK_TIME.value)
         .when(unread.str.strip_chars().str.contains(_LIKE_A_DATE_OR_NUMBER))
-        .then(Kind.UNREAD.value)
+        .then(Kind.AMBIGUOUS.value)
         .when(unread.is_not_null())
         .then(Kind.TEXT.value)
     )

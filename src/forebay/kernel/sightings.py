@@ -12,7 +12,7 @@ import polars as pl
 from forebay.definition.feed import Feed
 from forebay.kernel.columns import cell
 from forebay.kernel.fingerprint import digest, low_half
-from forebay.kernel.ordering import KIND, ORDER, Kind, sort_keys
+from forebay.kernel.ordering import KIND, ORDER, Kind, is_sure, sort_keys
 from forebay.kernel.spelling import spell
 
 _INSTANT = ("key", "day", "at")
@@ -49,8 +49,9 @@ def thin_out(sightings: pl.DataFrame) -> pl.DataFrame:
     """Lets one or two sightings stand for all of a part's rows of one key at one instant.
 
     However many rows one key has, it then fills no bucket. `others` counts the rows left out.
+    Where their order may be a guess, only the key's last row tells, so all of them stay.
     """
-    if low_half(sightings["key"]).n_unique() == sightings.height:
+    if low_half(sightings["key"]).n_unique() == sightings.height or not is_sure(sightings):
         return sightings
     placed = sightings.with_columns(day="part", rank=0, at="at" if "at" in sightings.columns else 0)
     crowded = _crowded(placed)
@@ -66,7 +67,7 @@ def thin_out(sightings: pl.DataFrame) -> pl.DataFrame:
     ends = pl.when("first").then("place").shift(-1).backward_fill().fill_null(pl.col("rows"))
     has_witness = ~pl.col("first").shift(-1, fill_value=True)
     others = pl.when("first").then(ends - pl.col("place") - 1 - has_witness.cast(pl.UInt32))
-    kept = rivals.select(*sightings.columns, "unsure", others=others.cast(pl.UInt32))
+    kept = rivals.select(*sightings.columns, others=others.cast(pl.UInt32))
     bad = sightings.filter("bad").unique(["key", "part"])
     return pl.concat([sightings.filter(~crowded & ~sightings["bad"]), bad, kept], how="diagonal")
 
@@ -77,9 +78,7 @@ def settle(sightings: pl.DataFrame) -> pl.DataFrame:
     Adds `repeats` for a row that an equal or a later one stands in for, `conflicts` for rows that
     differ with nothing to choose between them, and `unsure` where the choice is a guess.
     """
-    unsure = pl.col("unsure").fill_null(False) if "unsure" in sightings.columns else pl.lit(False)
-    sightings = sightings.with_columns(unsure=unsure)
-    plain = sightings.with_columns(repeats=False, conflicts=False)
+    plain = sightings.with_columns(repeats=False, conflicts=False, unsure=False)
     crowded = _crowded(sightings)
     if not crowded.any():
         return plain
@@ -89,7 +88,9 @@ def settle(sightings: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(
         [
             plain.filter(~crowded),
-            rivals.select(*sightings.columns, repeats=repeats, conflicts="conflicts"),
+            rivals.select(
+                *sightings.columns, repeats=repeats, conflicts="conflicts", unsure="unsure"
+            ),
         ]
     )
 
@@ -119,7 +120,7 @@ def _crowded(sightings: pl.DataFrame) -> pl.Series:
 def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
     """Each instant's rows, the winner `first`. A row `contradicts` it if it ties but differs.
 
-    All of them are `unsure` if one that differs has lost by a value that has no sure order.
+    All of them are `unsure` if one has lost by a value that has no sure order.
     """
     order = sorted(name for name in rows.columns if name.startswith(ORDER))
     descending = [False] * 3 + [True] * len(order) + [False] * 3
@@ -142,11 +143,10 @@ def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
             name for name in order if name.startswith(start)
         )
         own = pl.col(kind)
-        return decides & ((own != own.gather("winner")) | (own == Kind.UNREAD.value))
+        return decides & ((own != own.gather("winner")) | (own == Kind.AMBIGUOUS.value))
 
     equal = as_winner("deletes") & (as_winner("hash") | pl.col("deletes"))
-    doubts = [guessed(name) & ~equal for name in rows.columns if name.startswith(KIND)]
-    doubts += [pl.col("unsure")] * ("unsure" in rows.columns)
+    doubts = [guessed(name) for name in rows.columns if name.startswith(KIND)]
     rows = rows.with_columns(
         contradicts=tied(order) & ~equal, unsure=pl.any_horizontal(False, *doubts).fill_null(False)
     )

@@ -1,7 +1,7 @@
 """`where`: which rows of a side take part."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -28,7 +28,8 @@ class RowFilter:
         admitted = self._judge(frame.with_columns(one.replace("", None) for one in blanks))
         if blanks and admitted.has_nulls():
             as_text = frame.with_columns(one.fill_null("") for one in blanks)
-            admitted = admitted.fill_null(self._judge(as_text))
+            with suppress(UsageError):  # a cast, which fails on empty text
+                admitted = admitted.fill_null(self._judge(as_text))
         for doubt in (BROKEN, *map(leftover, self.cells.values())):
             if doubt in rows:
                 admitted |= rows[doubt].is_not_null()
