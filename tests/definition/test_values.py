@@ -174,6 +174,12 @@ def test_formats_are_tried_in_order_beside_iso():
     check({"1/2/2024 03:00 +0100": utc(2024, 2, 1, 2)}, "timestamp", ["%d/%m/%Y %H:%M %z"])
 
 
+def test_a_zone_after_a_space_in_any_place_of_a_batch():
+    cells = ["2024-01-31 12:00:00 UTC", "2024-01-31 13:00:00.000 +0100", "2024-01-31 12:00 Z"]
+    for first in cells:
+        assert read([first, *cells], "timestamp") == [utc(2024, 1, 31, 12)] * 4
+
+
 def test_iso_timestamps_equal_the_model_in_any_batch():
     rng = random.Random(4)
     times = [

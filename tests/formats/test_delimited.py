@@ -100,6 +100,19 @@ def test_cells_and_lines_equal_the_standard_librarys_however_the_file_is_cut(
     assert site.project.rejects("t")["line"].to_list() == [row[0] for row in bad]
 
 
+@pytest.mark.parametrize("memory", ["20KB", "1GB"])
+@pytest.mark.parametrize("odd", [None, '\\"', '"a"\\"', '"a\\\\"', "a\\,b"])
+def test_backslash_escapes_however_the_file_is_cut(site, load, memory, odd):
+    dice = random.Random(odd)
+    cells = ["".join(dice.choices('a",\n', k=dice.randrange(1, 5))) for _ in range(400)]
+    lines = [f'{n},"{cell.replace('"', '\\"')}"' for n, cell in enumerate(cells)]
+    lines[200:200] = [f"400,{odd}"] * bool(odd)
+    settings = {"columns": {"n": "integer", "v": "string"}, "format": {"escape": "\\"}}
+    load("a.csv", "\n".join(["n,v", *lines]), memory=memory, max_rejects=1, **settings)
+    read = {'\\"': ['"'], '"a\\\\"': ["a\\"], "a\\,b": ["a,b"]}.get(odd, [])
+    assert site.rows("n", "v") == list(enumerate([*cells, *read]))
+
+
 @pytest.mark.parametrize("long", ["7,a,b,c", "7,a,b,", '7,a,b,""'])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_a_long_row_does_not_hide_a_short_one(site, load, long, end):

@@ -42,13 +42,14 @@ def test_a_wrong_path_names_the_right_one(refusal):
 def test_numbers_are_read_as_they_were_written(site, load, copies):
     line = (
         '{"money": 12345678901234567.89, "code": 1.50, "huge": 18446744073709551617, '
-        '"x": 0.1, "day": "2024-01-31"}\n'
+        '"x": 0.1, "day": "2024-01-31", "items": [{"money": 1, "code": 2.50}]}\n'
     )
     columns = {"money": "decimal(20,2)", "code": "string"}
     load("a.jsonl", line * copies, columns=columns, drift="add")
     assert set(site.rows("money", "code", "huge", "x", "day")) == {
         (Decimal("12345678901234567.89"), "1.50", "18446744073709551617", 0.1, "2024-01-31")
     }
+    assert set(site.rows("items")) == {('[{"money":1,"code":2.50}]',)}
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -96,7 +97,7 @@ def random_record(dice, odd):
         "when": dice.choice(["2024-01-31", "2024-01-31 10:00:00"]),
         "note": dice.choice(["", 'say "price": 3, [x] {y}', "é\n😀", None]),
         "tags": dice.choice([[], [{"k": 1.5}, {"j": "a b"}], None]),
-        "at": dice.choice([{"x": True, "y": {"z": 1}}, {}, None]),
+        "at": dice.choice([{"x": True, "y": {"z": 1}, "price": dice.random()}, {}, None]),
     }
     if dice.random() < odd:
         record |= dice.choice([{"price": "n/a"}, {"tags": [1, "é\n"]}, {"rare": 1}, {"at": 5}])
@@ -122,6 +123,9 @@ def test_lines_and_arrays_give_one_table_however_they_are_cut(tmp_path, seed):
         assert tables[0][name].to_list() == [one[name] for one in records]
     assert [one and json.loads(one) for one in tables[0]["tags"]] == [
         one["tags"] for one in records
+    ]
+    assert tables[0]["at_price"].to_list() == [
+        one["at"].get("price") if isinstance(one["at"], dict) else None for one in records
     ]
     assert tables[0]["at_y_z"].dtype == pl.Int64
 

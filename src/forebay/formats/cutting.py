@@ -11,7 +11,7 @@ from forebay.delivery import Refusal
 from forebay.formats.cells import CELLS
 from forebay.formats.dialect import Dialect, dialect_of
 from forebay.formats.lines import has_bare_returns, line_offsets, texts_between, without_line_end
-from forebay.formats.quoting import Survey, literal, survey_quotes
+from forebay.formats.quoting import Survey, literal, survey_as_doubled, survey_quotes
 from forebay.kernel.pairs import all_but
 
 _BLOCK = 2**20
@@ -29,7 +29,10 @@ def cut_cells(
     """The rows as `line` and cells, and the broken ones as `line`, `value` and `reason`."""
     if len(dialect.separator.encode()) > 1:
         return _cut_at_long_separator(data, lines, dialect, width, record_type)
-    survey = survey_quotes(data, dialect)
+    survey = survey_as_doubled(data, dialect)
+    # A broken row is listed as it was written.
+    if not (survey and record_type is None and _adds_up(survey, lines, width)):
+        survey = survey_quotes(data, dialect)
     starts = pl.int_range(lines, eager=True).alias("line")
     if survey.continued is not None:
         starts = _without(starts, survey.continued)
@@ -45,6 +48,11 @@ def cut_cells(
     if len(miscounted):
         broken = pl.concat([broken, _explain(miscounted, dialect, width)])
     return rows, broken
+
+
+def _adds_up(survey: Survey, lines: int, width: int) -> bool:
+    rows = lines - (0 if survey.continued is None else len(survey.continued))
+    return survey.separators == rows * (width - 1)
 
 
 def _suits_arrow(survey: Survey, dialect: Dialect, width: int, lines: int) -> bool:

@@ -94,8 +94,7 @@ class Dialect:
         stop = whole_lines(data)
         if not self._has_marks(data):
             return stop
-        escapes = self.escape and self.escape.encode() in data
-        if not escapes and len(self.separator) == 1 and (end := self._look_back(data, stop)):
+        if len(self.separator) == 1 and (end := self._look_back(data, stop)):
             return end
         found = self._rows.match(data, 0, stop)
         return found.end() if found else 0
@@ -107,7 +106,8 @@ class Dialect:
         """Finds a line end outside quotes from the last few quotes alone; 0 if they do not tell.
 
         An even run of quotes changes nothing. An odd run at a field's start opens or closes a
-        field, and an odd run anywhere else always leaves the text outside quotes.
+        field, and an odd run anywhere else always leaves the text outside quotes. An escape among
+        them could undo all that.
         """
         quote, at = ord(self.quote), stop
         toggles: list[int] = []
@@ -120,7 +120,8 @@ class Dialect:
             if last >= 0 and self._starts_field(data, at):
                 toggles.append(at)
             elif len(toggles) % 2 == 0:
-                return stop
+                escapes = self.escape and data.find(self.escape.encode(), max(at - 1, 0)) >= 0
+                return 0 if escapes else stop
             else:
                 at = stop = whole_lines(data, toggles[0])
                 toggles = []

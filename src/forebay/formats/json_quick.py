@@ -1,7 +1,8 @@
 """Flattens regular JSON objects with Arrow's parser, to the cells that `json_values` would give."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import cast
 
 import polars as pl
@@ -41,8 +42,14 @@ def flatten_quickly(
         columns: dict[str, Cells] = {}
         table = _parse(records, data or _joined(records))
         found = list(_leaves(table.column_names, table.columns, ()))
+        floats = {route: values for route, values in found if pa.types.is_floating(values.type)}
+        fractions = _fractions_as_written(floats, records)
         for route, values in found:
-            columns[column_key(route)] = _cells(route, values, records, format)
+            columns[column_key(route)] = (
+                with_mark(number_cells(route, fractions[route]), format.decimal)
+                if route in fractions
+                else _cells(route, values, records, format)
+            )
     except _Irregular, BadRecord, pa.ArrowException, UnicodeError:
         return None
     return columns if len(columns) == len(found) else None
@@ -110,40 +117,63 @@ def _leaves(
 
 def _cells(route: Route, values: pa.ChunkedArray, records: pl.Series, format: Format) -> Cells:
     if pa.types.is_list(values.type):
-        texts = _as_written(route, values, records, _ARRAY, start=r"\[")
+        texts = _arrays_as_written(route, values, records)
         escaped = texts.filter(texts.str.contains("\\", literal=True)).unique()
         if len(escaped):
             texts = texts.replace(escaped, [spell_json(decode(text)) for text in escaped])
         if texts.str.contains(r"\s").any():
             texts = texts.str.replace_all(rf"({STRING})|\s+", "${1}")
         return Cells(route, "string", tidy_column(texts, format))
-    if pa.types.is_floating(values.type):
-        numbers = _as_written(route, values, records, _NUMBER)
-        return with_mark(number_cells(route, numbers), format.decimal)
     if pa.types.is_integer(values.type):
         return number_cells(route, pl.Series(values))
     kinds = {pa.string(): "string", pa.bool_(): "boolean", pa.null(): "null"}
     return Cells(route, kinds[values.type], tidy_column(pl.Series(values), format))
 
 
-def _as_written(
-    route: Route, values: pa.ChunkedArray, records: pl.Series, shape: str, start: str = ""
-) -> pl.Series:
-    """A member's own text, which a parsed number or array no longer tells.
+def _fractions_as_written(
+    floats: Mapping[Route, pa.ChunkedArray], records: pl.Series
+) -> dict[Route, pl.Series]:
+    """Where several members share a last key, the numbers are put in quotes and parsed again."""
+    found: dict[Route, pl.Series] = {}
+    for route, values in floats.items():
+        with suppress(_Irregular):
+            found[route] = _as_written(route, values, records, _NUMBER)
+    if shared := [route for route in floats if route not in found]:
+        quoted = records.str.replace_all(f"({_key(*shared)})({_NUMBER})", '${1}"${2}"')
+        table = _read(_joined(quoted), len(records), pa.schema([]))
+        texts = dict(_leaves(table.column_names, table.columns, ()))
+        if any(route not in texts or texts[route].type != pa.string() for route in shared):
+            raise _Irregular
+        found |= {route: pl.Series(texts[route]) for route in shared}
+    return found
 
-    It is found by its last key, so no other member may match, nor begin with its `start`.
-    """
-    spellings = {json.dumps(route[-1]), json.dumps(route[-1], ensure_ascii=False)}
-    key = rf"(?:{'|'.join(map(str, map(pl.escape_regex, spellings)))})\s*:\s*"
-    present = pl.Series(values.is_valid()).cast(pl.UInt32)
-    found = records.str.extract_all(key + shape)
-    counts = [found.list.len(), *([records.str.count_matches(key + start)] if start else ())]
-    if not all((count == present).all() for count in counts):
-        raise _Irregular
-    texts = found.list.first()
-    for spelling in spellings:
-        texts = texts.str.strip_prefix(spelling)
-    texts = texts.str.strip_chars_start(": \t\r\n")
-    if start and not texts.str.contains(f"^{start}").all():  # an object of that name around it
+
+def _arrays_as_written(route: Route, values: pa.ChunkedArray, records: pl.Series) -> pl.Series:
+    """What is found might instead be an object of that name around it, or an array inside it."""
+    texts = _as_written(route, values, records, _ARRAY)
+    starts = records.str.count_matches(_key(route) + r"\[")
+    if not ((starts == texts.is_not_null().cast(pl.UInt32)) & texts.str.starts_with("[")).all():
         raise _Irregular
     return texts
+
+
+def _as_written(route: Route, values: pa.ChunkedArray, records: pl.Series, shape: str) -> pl.Series:
+    """A member's own text, which a parsed number or array no longer tells."""
+    present = pl.Series(values.is_valid())
+    found = records.str.extract_all(_key(route) + shape)
+    if not (found.list.len() == present.cast(pl.UInt32)).all():
+        raise _Irregular
+    texts = found.list.first()
+    for spelling in _spellings(route):
+        texts = texts.str.strip_prefix(spelling)
+    return texts.str.strip_chars_start(": \t\r\n")
+
+
+def _key(*routes: Route) -> str:
+    """A pattern for the last key of any of them, up to its value."""
+    spellings = sorted({one for route in routes for one in _spellings(route)})
+    return rf"(?:{'|'.join(map(str, map(pl.escape_regex, spellings)))})\s*:\s*"
+
+
+def _spellings(route: Route) -> set[str]:
+    return {json.dumps(route[-1]), json.dumps(route[-1], ensure_ascii=False)}

@@ -54,8 +54,23 @@ def survey_quotes(data: bytes, dialect: Dialect) -> Survey:
     return _survey_lines(data, dialect)
 
 
-def _survey_pairs(data: bytes, dialect: Dialect) -> Survey | None:
-    """Proves from their neighbours alone that the quotes pair up as they should, if they do."""
+def survey_as_doubled(data: bytes, dialect: Dialect) -> Survey | None:
+    """With its escaped quotes doubled instead, if it has those only inside quotes, and no other
+    escapes. Spark writes such text."""
+    escape, quote = dialect.escape.encode(), dialect.quote.encode()
+    if not (escape and quote and escape in data) or dialect.padded:
+        return None
+    doubled = data.replace(escape + quote, quote + quote)
+    if escape in doubled:
+        return None
+    return _survey_pairs(doubled, dialect, masks.packed(byte_series(data) == escape[0]))
+
+
+def _survey_pairs(data: bytes, dialect: Dialect, closing: pl.Series | None = None) -> Survey | None:
+    """Proves from their neighbours alone that the quotes pair up as they should, if they do.
+
+    The quotes in the mask `closing` must each be the second of a pair.
+    """
     numbers = byte_series(data)
     quotes, separators, breaks = (
         masks.packed(numbers == ord(mark)) for mark in (dialect.quote, dialect.separator, "\n")
@@ -65,6 +80,8 @@ def _survey_pairs(data: bytes, dialect: Dialect) -> Survey | None:
     inside, past_quotes = masks.odd_so_far(quotes), masks.after(quotes)
     bare = ~(inside | quotes | separators | breaks)
     misplaced = (masks.after(bare) & quotes) | (past_quotes & bare)
+    if closing is not None:
+        misplaced = misplaced | (closing & inside)
     if misplaced.max() or masks.count(quotes) % 2:
         return None
     continued = None

@@ -23,7 +23,9 @@ _MONTH_NUMBERS = {
     for number, name in enumerate(_MONTHS.split(), 1)
     for spelled in (name, name[:3], "sept" if number == 9 else name, str(number), f"{number:02}")
 }
-_ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(Z|[+-][\d:]+)?)?")
+_ISO = re.compile(
+    r"\d{4}([-/])\d\d\1\d\d(?:([T ])\d\d:\d\d(:\d\d)?(\.\d+)?(?:( ?)(Z|UTC|[+-][\d:]+))?)?"
+)
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +)?"
 _YEAR, _NAME = "(?<year>[0-9]{4})", r"(?<month>[a-z]{3,9})\.?"
 _DAY = "(?<day>[0-9]{1,2})(?:st|nd|rd|th)?"
@@ -69,14 +71,14 @@ def _likely_formats(cells: pl.Series, type_name: str) -> list[str]:
     found = next(filter(None, map(_ISO.fullmatch, sample)), None)
     if found is None:
         return []
-    mark, between, seconds, fraction, zone = found.groups("")
+    mark, between, seconds, fraction, space, zone = found.groups("")
     day = f"%Y{mark}%m{mark}%d"
     if not between:
         return [day]
     if zone and type_name == "date":
         return []
     start = f"{day}{between}%H:%M" + (":%S" if seconds else "")
-    end = "%Z" if zone == "Z" else "%z" if zone else ""
+    end = space + ("%Z" if zone.isalpha() else "%z" if zone else "")
     if not seconds:
         return [start + end]
     return [start + {4: ".%3f", 7: ".%6f"}.get(len(fraction), "") + end, f"{start}%.f{end}"]
