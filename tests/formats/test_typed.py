@@ -206,3 +206,12 @@ def test_an_extension_type_inside_a_list(site, load):
     pq.write_table(pa.table({"v": pa.ListArray.from_arrays([0, 1], texts)}), file := io.BytesIO())
     load("a.parquet", file.getvalue())
     assert site.rows("v") == [(['{"a": 1}'],)]
+
+
+def test_old_instants_in_files_of_several_zones_keep_their_seconds(site):
+    site.define(source="inbox/*")
+    times = pl.Series("t", [datetime(1880, 1, 1, tzinfo=UTC), datetime(2020, 1, 1, tzinfo=UTC)])
+    for name, zone in enumerate(["UTC", "Europe/Paris"]):
+        site.deliver(f"{name}.parquet", times.dt.convert_time_zone(zone).to_frame())
+    assert site.run().exit_code == 0
+    assert site.rows("t") == sorted([(one,) for one in times] * 2)

@@ -179,7 +179,9 @@ class Feed(Model):
     def named_columns(self) -> list[str]:
         """The files' columns that settings name. A contract has to declare them."""
         roles = (self.key, [self.valid_from], self.order_by, self.deleted_when, self.partition_by)
-        return [name for name in dict.fromkeys(chain(*roles)) if name and name != DATE]
+        return [
+            name for name in dict.fromkeys(chain(*roles)) if name and name not in self.own_columns
+        ]
 
     def declared_type(self, name: str) -> str | None:
         """`name` is spelled as the contract spells it, as the names in all settings are."""

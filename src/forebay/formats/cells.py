@@ -70,8 +70,11 @@ def _as_text(cells: pl.Series) -> pl.Series:
     texts = spell(cells)
     if not (isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone):
         return texts
-    sound = only(cells, texts.str.ends_with("Z").fill_null(False))
-    return read_values(sound, "string", Format()).values.fill_null(texts)
+    exact = texts.str.ends_with("Z")
+    if cells.dtype.time_zone != "UTC":  # offsets once had seconds, which that spelling drops
+        exact &= (texts >= "1973") & (texts < "9999")
+    spelled = read_values(only(cells, exact.fill_null(False)), "string", Format()).values
+    return spelled.fill_null(texts)
 
 
 def numbered(frame: pl.DataFrame, part: int) -> pl.DataFrame:

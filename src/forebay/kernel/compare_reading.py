@@ -14,7 +14,7 @@ from forebay.definition.types import is_nested
 from forebay.kernel.compare_columns import Read
 from forebay.kernel.compare_floats import rounded_texts
 from forebay.kernel.dtypes import polars_type
-from forebay.kernel.instants import CORRUPT_YEAR, TOO_FINE
+from forebay.kernel.instants import CORRUPT_YEAR, FINER_DIGITS, TOO_FINE
 from forebay.kernel.nested import recast
 from forebay.kernel.readings import Reading, only
 from forebay.kernel.spelling import spell
@@ -33,7 +33,6 @@ _DOUBTFUL = (
     r"|[0-9]{1,2}[-/.][0-9]{1,2}[-/.]0)"
 )
 _PLACEHOLDER_LAST = r"^0?1[-/.]0?1[-/.]0001"
-_FINER_DIGITS = r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])"
 
 
 def leftover(cell: str) -> str:
@@ -84,9 +83,7 @@ def _excuse(texts: pl.Series, problems: pl.Series, read: Read, format: Format) -
     elif read.type == "timestamp" and (fine := problems == TOO_FINE).any():
         coarse = format.model_copy(update={"truncate": True})
         micros = read_values(only(texts, fine), read.type, coarse, read.formats).values
-        sound = (
-            micros.dt.to_string("%Y-%m-%dT%H:%M:%S%.6f") + texts.str.extract(_FINER_DIGITS) + "Z"
-        )
+        sound = micros.dt.to_string("%Y-%m-%dT%H:%M:%S%.6f") + texts.str.extract(FINER_DIGITS) + "Z"
     else:
         return Reading(texts, problems)
     return Reading(sound.fill_null(texts), only(problems, sound.is_null()))

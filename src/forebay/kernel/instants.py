@@ -11,6 +11,9 @@ CLOCK = pl.Datetime("us")
 # Days from 1970 to 0001-01-01, 1000-01-01 and 9999-12-31.
 _PLACEHOLDER, _FIRST, _LAST = -719_162, -354_285, 2_932_896
 
+FINER_DIGITS = r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])"
+"""Captures what a time has beyond microseconds."""
+
 CORRUPT_YEAR = "the year is corrupt: expected 1000 to 9999, or the placeholder 0001-01-01"
 TOO_FINE = "the time has digits finer than a microsecond. Set `format.truncate: true` to drop them"
 NOT_MIDNIGHT = "expected a date, but the value has a time of day. Declare the column as timestamp"

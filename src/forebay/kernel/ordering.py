@@ -7,6 +7,7 @@ import polars as pl
 from forebay.definition.feed import Feed
 from forebay.definition.format import Format
 from forebay.kernel.columns import cell
+from forebay.kernel.instants import FINER_DIGITS
 from forebay.kernel.numbers import without_marks
 from forebay.kernel.readings import only
 from forebay.kernel.values import read_values
@@ -18,7 +19,6 @@ _HEX_LIKE = "^[0-9]+[eE][0-9]+$"
 _TIME_OF_DAY = "^([0-9]{1,2}:[0-9]{2})"
 _HAS_YEAR = "(?:^|[^0-9])[0-9]{4}(?:[^0-9]|$)"
 _HAS_ZONE = "(?i)(?:z|utc|gmt|:[0-9.,]+ *(?:[ap]m *|utc|gmt)?[+-][0-9:]+)$"
-_FINER_DIGITS = r":[0-9]{2}[.,][0-9]{6}([0-9]*[1-9])"
 _LIKE_A_DATE_OR_NUMBER = (
     "^[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:[0-9]{4}|[0-9]{2})(?:[ T,]|$)"
     "|(?i:(?:^|[-/ .,])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .,]+[0-9])"
@@ -84,7 +84,7 @@ def _read(values: pl.Series, format: Format) -> tuple[pl.DataFrame, pl.Series]:
         .when(unread.is_not_null())
         .then(Kind.TEXT.value)
     )
-    left = unread.fill_null(times.str.extract(_FINER_DIGITS))
+    left = unread.fill_null(times.str.extract(FINER_DIGITS))
     return (
         pl.DataFrame({"number": numbers, "time": instants, "value": left}),
         pl.select(kinds.cast(pl.UInt8)).to_series(),
