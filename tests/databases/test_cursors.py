@@ -256,28 +256,34 @@ def test_columns_that_change_letter_case_bring_no_row_again_and_lose_none(site, 
     assert site.rows("word") == [("0",), ("1",), ("a",), ("z",)]
 
 
-def test_sqlite_times_are_followed_as_instants(site, sqlite):
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["T02:50:00Z", "T02:50:00.250Z", "T02:51:00Z"],
+        ["T00:00:00+02:00", "T02:50:00+02:00", "T02:10:00+01:00", "T09:00:00+01:00"],
+        [" 08:00:00", " 09:00:00", " 09:30:00", " 10:00:00-05:00", " 11:30:00-0500"],
+    ],
+)
+def test_sqlite_times_that_are_later_but_not_as_text(site, sqlite, times):
     sqlite.sql("CREATE TABLE t (id int, at datetime)")
-    follow(site, sqlite)
-    times = ["24T23:50:00Z", "24T23:50:00.250Z", "25T02:50:00+02:00", "24T20:10:00-05:00"]
+    follow(site, sqlite, columns={"id": "integer", "at": "timestamp"})
     for number, time in enumerate(times):
-        sqlite.sql(f"INSERT INTO t VALUES ({number}, '2026-10-{time}')")
-        assert site.run().exit_code == 0
-    assert site.rows("id") == [(0,), (1,), (2,), (3,)]
+        sqlite.sql(f"INSERT INTO t VALUES ({number}, '2026-10-25{time}')")
+        assert site.run().exit_code == site.run().exit_code == 0
+    assert site.rows("id") == [(number,) for number in range(len(times))]
 
 
-def test_a_lake_whose_mark_is_the_greatest_text_doubles_no_row(site, sqlite, monkeypatch):
+def test_a_lake_whose_runs_never_looked_back_doubles_no_row(site, sqlite, monkeypatch):
     sqlite.sql("CREATE TABLE t (id int, at datetime)")
     follow(site, sqlite)
     with monkeypatch.context() as earlier:
-        earlier.setattr(sqlite_session, "_in_utc", lambda time: time)
-        earlier.setattr(sqlite_session.VendorSession, "is_own_mark", lambda *_: True)
-        for number, time in enumerate(["01:00+00:00", "02:00+05:00", "03:00+05:00"]):
-            sqlite.sql(f"INSERT INTO t VALUES ({number}, '2026-10-25 {time}')")
+        earlier.delattr(sqlite_session.VendorSession, "look_back")
+        for number in range(4):
+            sqlite.sql(f"INSERT INTO t VALUES ({number}, '2026-10-25 02:1{number}+02:00')")
             site.run()
-    sqlite.sql("INSERT INTO t VALUES (3, '2026-10-25 01:30+00:00')")
+    sqlite.sql("INSERT INTO t VALUES (4, '2026-10-25 02:05+01:00')")
     assert site.run().exit_code == site.run().exit_code == 0
-    assert site.rows("id") == [(0,), (1,), (2,), (3,)]
+    assert site.rows("id") == [(number,) for number in range(5)]
 
 
 @pytest.mark.parametrize("feed", [{}, {"columns": {"at": "integer", "v": None}}])

@@ -50,13 +50,15 @@ def extract_newer(
     column = _source_name(cursor.column, names)
     mark, earlier = _starting_point(session, cursor, column)
     quoted = f"q.{session.quote(column)}"
-    if mark is not None:
-        newer = f"{session.at_least(quoted, f':{_MARK}', mark)} OR {quoted} IS NULL"
+    if (start := session.look_back(mark)) is not None:
+        newer = f"{session.at_least(quoted, f':{_MARK}', start)} OR {quoted} IS NULL"
         sql = f"SELECT * FROM ({query.sql}\n) q WHERE {newer}"
-        query = Query(sql, {**query.values, _MARK: mark})
+        query = Query(sql, {**query.values, _MARK: start})
     # Asked first, so that a row which arrives meanwhile is past the mark, not behind it.
     greatest = session.greatest(quoted, query)
     state = {"column": column, "mark": _spell(mark if greatest is None else greatest), "also": []}
+    if start != mark:
+        state["since"] = str(start)
     if not earlier:
         return extract(session, query, target, retyped=retyped, notes={"cursor": state})
     offered = target.with_name(f"{target.name}.offered")
@@ -106,6 +108,7 @@ def _starting_point(session: Session, cursor: Cursor, column: str) -> tuple[obje
     if name_key(state.get("column", "")) != name_key(column):
         return None, list(cursor.taken)
     mark = state["mark"] and _MARK_READERS[state["mark"][0]](state["mark"][1])
-    if isinstance(mark, str) and not session.is_own_mark(mark):
-        return mark, list(cursor.taken)  # rows of any extract may lie at or past it
+    start = session.look_back(mark)
+    if start != mark and str(start) < state.get("since", str(mark)):
+        return mark, list(cursor.taken)  # it looks further back than the last run did
     return mark, [*(one for one in older if one.id in state["also"]), newest]

@@ -135,9 +135,9 @@ class Session(ABC):
         """The tables that only hold a share of another table's rows."""
         return set()
 
-    def is_own_mark(self, mark: str) -> bool:
-        """Whether `greatest` spells it so. A lake may hold one that another order gave."""
-        return True
+    def look_back(self, mark: object) -> object:
+        """The least value that a row which is later than the mark may have."""
+        return mark
 
     def at_least(self, column: str, placeholder: str, value: object) -> str:
         """A condition that agrees with `greatest`."""

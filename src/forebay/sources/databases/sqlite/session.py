@@ -2,7 +2,8 @@
 
 import re
 import sqlite3
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from forebay.sources.databases.session import Query, Session
 
 _PASSING = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "PROTOCOL", "INTERRUPT")
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-"
-_IN_UTC = r".{10} .{8}\.\d{3}\+00:00"
+_ZONED = re.compile(r"(?P<minute>\d{4}-\d\d-\d\d \d\d:\d\d)[\d:.]* ?(?:Z|(?P<offset>[+-][\d:]+))")
+_CLOCK_CHANGE = timedelta(hours=2)
 _READ_WAIT_SECONDS, _WRITE_WAIT_SECONDS = 60, 3600
 
 
@@ -53,15 +55,21 @@ class VendorSession(Session):
         said, undecodable, _ = str(error).partition(" with text '")
         return f"{said}; select it as CAST(... AS BLOB)" if undecodable else said
 
+    def look_back(self, mark: object) -> object:
+        """As text, a time comes before an earlier one with no fraction, or in summer time."""
+        if not (zoned := _ZONED.fullmatch(mark) if isinstance(mark, str) else None):
+            return mark
+        with suppress(ValueError, OverflowError):
+            minute = datetime.fromisoformat(zoned["minute"])
+            back = _CLOCK_CHANGE if zoned["offset"] else timedelta()
+            return (minute - back).isoformat(" ", "minutes")
+        return mark
+
     def at_least(self, column: str, placeholder: str, value: object) -> str:
         if not (isinstance(value, str) and re.match(_DAY, value)):
             return super().at_least(column, placeholder, value)
-        day_before = f"coalesce(date({placeholder}, '-2 days'), substr({placeholder}, 1, 10))"
-        near = f"{column} >= {day_before}"  # lets an index help
-        return f"({near} AND {_in_utc(column)} >= {_in_utc(placeholder)})"
-
-    def is_own_mark(self, mark: str) -> bool:
-        return not re.match(_DAY, mark) or bool(re.fullmatch(_IN_UTC, mark))
+        on_the_day = f"{column} >= substr({placeholder}, 1, 10)"  # lets an index help
+        return f"({on_the_day} AND {_spaced(column)} >= {_spaced(placeholder)})"
 
     def greatest(self, column: str, rows: Query) -> object:
         # Stray text sorts after every number, and words after every date: no new row would pass it.
@@ -69,16 +77,14 @@ class VendorSession(Session):
             f"max(CASE WHEN {test} THEN {value} END)"
             for test, value in (
                 (f"typeof({column}) IN ('integer', 'real')", column),
-                (f"{column} GLOB '{_DAY}*'", _in_utc(column)),
+                (f"{column} GLOB '{_DAY}*'", _spaced(column)),
                 ("1", column),
             )
         ]
         return self.one_value(f"coalesce({', '.join(choices)})", rows)
 
 
-def _in_utc(time: str) -> str:
-    """Times are text here, with a T or a space, and with or without a fraction or an offset."""
+def _spaced(time: str) -> str:
+    """Times are text here, and those of one column may have a T or a space after the day."""
     spaced = f"substr({time}, 1, 10) || ' ' || substr({time}, 12)"
-    unread = f"CASE substr({time}, 11, 1) WHEN 'T' THEN {spaced} ELSE {time} END"
-    read = f"strftime('%Y-%m-%d %H:%M:%f+00:00', {time})"
-    return f"coalesce(CASE WHEN {time} GLOB '{_DAY}*' THEN {read} END, {unread})"
+    return f"CASE substr({time}, 11, 1) WHEN 'T' THEN {spaced} ELSE {time} END"
