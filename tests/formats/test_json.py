@@ -167,11 +167,20 @@ def test_an_array_is_not_taken_for_another_member_of_its_name(
 
 @pytest.mark.parametrize("repeats", [1, 100])
 @pytest.mark.parametrize("neighbour", ["1", "1.5", "null", '"-999"'])
-def test_null_values_leave_numbers_alone_whatever_is_beside_them(site, load, neighbour, repeats):
+def test_null_values_leave_whole_numbers_alone_whatever_is_beside_them(
+    site, load, neighbour, repeats
+):
     lines = f'{{"v": -999}}\n{{"v": {neighbour}}}\n{{"v": 2}}\n' * repeats
     load("a.jsonl", lines, columns={"v": "float"}, format={"null_values": ["-999"]})
     second = float(neighbour) if neighbour[0] == "1" else None
     assert [value for _, value in site.rows("_line", "v")] == [-999, second, 2] * repeats
+
+
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_null_values_take_a_fraction_or_nan(site, load, repeats):
+    lines = '{"v": -9.9}\n{"v": NaN}\n{"v": 2}\n' * repeats
+    load("a.jsonl", lines, format={"null_values": ["-9.9", "NaN"]})
+    assert [value for _, value in site.rows("_line", "v")] == [None, None, 2] * repeats
 
 
 def test_records_whose_key_starts_with_a_dollar(site, load):

@@ -85,7 +85,7 @@ def test_the_next_order_by_column_decides_between_two_spellings_of_one_value(sit
 def test_an_unsure_order_is_held_only_where_it_would_choose_a_row(site, old, new, declared, memory):
     feed = {**ORDERED, "order_by": ["n", "at"]}
     site.define(**feed)
-    harmless = f"1,a,1,{old}\n1,a,1,{old}\n2,old,1,{new}\n2,old,1,{old}\n"
+    harmless = f"1,a,1,{old}\n1,a,1,{new}\n2,old,1,{new}\n2,old,1,{old}\n"
     between = "".join(f"{number},x,1,\n" for number in range(3, 99))
     site.deliver("2026-01-01.csv", f"id,v,n,at\n{harmless}{between}2,new,2,{old}\n")
     assert site.run(memory=memory).exit_code == 0
@@ -164,3 +164,23 @@ def test_a_file_of_bare_deletes_loads_and_any_other_so_narrow_is_held(site, requ
     site.deliver("2026-01-04.jsonl", '{"id": 1, "op": "D"}\n{"id": 2, "op": "U"}')
     assert site.run().exit_code == 1
     assert site.rows("id", "v") == [(2, "b"), (3, "c"), (4, "d")]
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3), (2, 3, 1)])
+@pytest.mark.parametrize(
+    "third", ["id,op,name\n1,U,b\n", "id,op,name,town\n1,U,b,c\n", "id,op\n1,U\n"]
+)
+def test_a_file_after_bare_deletes_is_held_to_the_one_before_them(site, order, third):
+    site.define(source=CSV, mode="upsert", key="id", deleted_when={"op": "D"})
+    days = {1: "id,op,name,city\n1,I,a,York\n2,I,a,Hull\n", 2: "id,op\n2,D\n", 3: third}
+    for number in order:
+        day(site, number, days[number])
+    assert [status for _, status in site.statuses()] == ["loaded", "loaded", "quarantined"]
+    assert site.rows("id", "name", "city") == [("1", "a", "York")]
+
+
+@pytest.mark.parametrize("memory", [None, "20KB"])
+def test_a_differing_row_counts_for_an_unsure_order_wherever_the_file_is_cut(site, memory):
+    between = "".join(f"{number},x,\n" for number in range(3, 300))
+    site.deliver("2026-01-01.csv", f"id,v,at\n1,b,0008\n1,a,0009\n{between}1,a,000A\n")
+    assert site.define(**ORDERED).run(memory=memory).exit_code == 1

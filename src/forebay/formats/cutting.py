@@ -29,13 +29,16 @@ def cut_cells(
     """The rows as `line` and cells, and the broken ones as `line`, `value` and `reason`."""
     if len(dialect.separator.encode()) > 1:
         return _cut_at_long_separator(data, lines, dialect, width, record_type)
-    survey = survey_as_doubled(data, dialect)
-    # A broken row is listed as it was written.
-    if not (survey and record_type is None and _adds_up(survey, lines, width)):
-        survey = survey_quotes(data, dialect)
-    starts = pl.int_range(lines, eager=True).alias("line")
-    if survey.continued is not None:
-        starts = _without(starts, survey.continued)
+    doubled = survey_as_doubled(data, dialect) if record_type is None else None
+    # Only if no row is broken, since those are listed as they were written.
+    if (
+        doubled
+        and _suits_arrow(doubled, dialect, width, lines)
+        and (cut := _cut_regular(doubled, _starts(doubled, lines), dialect, width))
+    ):
+        return cut[0], _SPOILT.to_frame()
+    survey = survey_quotes(data, dialect)
+    starts = _starts(survey, lines)
     if record_type is None and _suits_arrow(survey, dialect, width, lines):
         rows, miscounted = _cut_regular(survey, starts, dialect, width) or _cut_with_arrow(
             survey, starts, dialect, width
@@ -50,9 +53,10 @@ def cut_cells(
     return rows, broken
 
 
-def _adds_up(survey: Survey, lines: int, width: int) -> bool:
-    rows = lines - (0 if survey.continued is None else len(survey.continued))
-    return survey.separators == rows * (width - 1)
+def _starts(survey: Survey, lines: int) -> pl.Series:
+    """The lines on which rows start."""
+    starts = pl.int_range(lines, eager=True).alias("line")
+    return starts if survey.continued is None else _without(starts, survey.continued)
 
 
 def _suits_arrow(survey: Survey, dialect: Dialect, width: int, lines: int) -> bool:

@@ -18,10 +18,10 @@ from forebay.formats.json_values import (
     Route,
     column_key,
     decode,
+    in_format,
     nested,
     number_cells,
     spell_json,
-    with_mark,
 )
 
 _SAMPLE = 100
@@ -46,7 +46,7 @@ def flatten_quickly(
         fractions = _fractions_as_written(floats, records)
         for route, values in found:
             columns[column_key(route)] = (
-                with_mark(number_cells(route, fractions[route]), format.decimal)
+                in_format(number_cells(route, fractions[route]), format)
                 if route in fractions
                 else _cells(route, values, records, format)
             )

@@ -24,6 +24,7 @@ type Route = tuple[str, ...]
 
 _spell_text = json.JSONEncoder(ensure_ascii=False).encode
 _MORE_THAN_A_FLOAT = r"^-?[0.]*[1-9](?:\.?[0-9]){16,}\.?[1-9]"
+_WHOLE = "^-?[0-9]+$"
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -129,7 +130,7 @@ class Flattener:
 
     def __init__(self, format: Format, names: Sequence[str] | None = None) -> None:
         """With `names`, records are arrays of cells."""
-        self._format, self._mark, self._names = format, format.decimal, names
+        self._format, self._names = format, names
         self._keys: dict[Route, str] = {}
         self._routes: dict[str, Route] = {}
         self._rows: dict[int, dict[str, Any]] = {}
@@ -186,18 +187,19 @@ class Flattener:
         if not kinds or kinds == {bool}:
             return Cells(route, "boolean" if kinds else "null", pl.Series(values))
         if kinds == {Number}:
-            return with_mark(number_cells(route, pl.Series(values, dtype=pl.String)), self._mark)
+            return in_format(number_cells(route, pl.Series(values, dtype=pl.String)), self._format)
         texts = pl.Series(
             values if kinds == {str} else list(map(self._as_text, values)), dtype=pl.String
         )
         tidy = tidy_column(texts, self._format)
         if Number in kinds:
-            tidy = texts.zip_with(pl.Series([type(one) is Number for one in values]), tidy)
+            numbers = pl.Series([type(one) is Number for one in values])
+            tidy = texts.zip_with(numbers & texts.str.contains(_WHOLE), tidy)
         return Cells(route, "string", tidy)
 
     def _as_text(self, value: Any) -> str | None:
         if isinstance(value, Number):
-            return value.replace(".", self._mark)
+            return value.replace(".", self._format.decimal)
         return value if value is None or isinstance(value, str) else spell_json(value)
 
 
@@ -209,8 +211,14 @@ def _spread(cells: Cells, places: Collection[int], rows: int) -> Cells:
     return cells._replace(values=cells.values.gather(own.clear(rows).scatter([*places], own)))
 
 
-def with_mark(cells: Cells, mark: str) -> Cells:
-    """The gate reads numbers in text by the feed's decimal mark, which JSON's own do not use."""
-    if mark == "." or cells.values.dtype != pl.String:
-        return cells
-    return cells._replace(values=cells.values.str.replace(".", mark, literal=True))
+def in_format(numbers: Cells, format: Format) -> Cells:
+    """The gate reads numbers in text by the feed's decimal mark, which JSON's own do not use.
+
+    `null_values` passes over a whole number, as it does where the whole column has those.
+    """
+    texts = numbers.values
+    if texts.dtype == pl.String and format.decimal != ".":
+        texts = texts.str.replace(".", format.decimal, literal=True)
+    if texts.dtype == pl.String and format.null_values:
+        texts = texts.zip_with(texts.str.contains(_WHOLE), tidy_column(texts, format))
+    return numbers._replace(values=texts)

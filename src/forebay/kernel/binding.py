@@ -64,7 +64,7 @@ def bind(
     declared_order = [places[name] for name in contract if name in places]
     if feed.drift_rule == "add" or not contract:
         places |= dict(zip(surplus, unknown, strict=True))
-    for_deletes, unmet = names_only_rows(feed, places), None
+    for_deletes, unmet = _names_only_rows(feed, places), None
     try:
         _require(feed, places, heading, surplus)
     except Refusal as refusal:
@@ -102,10 +102,16 @@ def bind(
     return Binding(columns, tuple(drift), for_deletes, unmet)
 
 
-def names_only_rows(feed: Feed, names: Iterable[str]) -> bool:
+def is_bare(feed: Feed, shape: Shape | None) -> bool:
+    return _names_only_rows(feed, (name for name, _ in shape or ()))
+
+
+def _names_only_rows(feed: Feed, names: Iterable[str]) -> bool:
     """Whether these are the columns of a bare delete: those that settings name, and no values."""
+    if not feed.deleted_when:
+        return False
     present, named = set(map(name_key, names)), set(map(name_key, feed.named_columns))
-    return bool(feed.deleted_when) and named <= present <= named | set(map(name_key, feed.ignore))
+    return named <= present <= named | set(map(name_key, feed.ignore))
 
 
 def bind_as_loaded(feed: Feed, heading: Heading, layout: Layout | None, shape: Shape) -> Binding:
@@ -119,7 +125,7 @@ def bind_as_loaded(feed: Feed, heading: Heading, layout: Layout | None, shape: S
     }
     if lost := [name for name, _ in shape if name_key(name) not in filled]:
         raise Refusal("missing_column", f"It was loaded with {listing(lost)}, which it now lacks.")
-    return Binding(tuple(filled.values()), ())
+    return Binding(tuple(filled.values()), (), is_bare(feed, shape))
 
 
 def place_of(

@@ -67,7 +67,7 @@ def thin_out(sightings: pl.DataFrame) -> pl.DataFrame:
     ends = pl.when("first").then("place").shift(-1).backward_fill().fill_null(pl.col("rows"))
     has_witness = ~pl.col("first").shift(-1, fill_value=True)
     others = pl.when("first").then(ends - pl.col("place") - 1 - has_witness.cast(pl.UInt32))
-    kept = rivals.select(*sightings.columns, others=others.cast(pl.UInt32))
+    kept = rivals.select(*sightings.columns, pl.col("^varied$"), others=others.cast(pl.UInt32))
     bad = sightings.filter("bad").unique(["key", "part"])
     return pl.concat([sightings.filter(~crowded & ~sightings["bad"]), bad, kept], how="diagonal")
 
@@ -120,7 +120,8 @@ def _crowded(sightings: pl.DataFrame) -> pl.Series:
 def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
     """Each instant's rows, the winner `first`. A row `contradicts` it if it ties but differs.
 
-    All of them are `unsure` if one has lost by a value that has no sure order.
+    Under an untyped order, all are `varied` if their values differ, and then `unsure` if one has
+    lost by a value that has no sure order.
     """
     order = sorted(name for name in rows.columns if name.startswith(ORDER))
     descending = [False] * 3 + [True] * len(order) + [False] * 3
@@ -146,13 +147,13 @@ def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
         return decides & ((own != own.gather("winner")) | (own == Kind.AMBIGUOUS.value))
 
     equal = as_winner("deletes") & (as_winner("hash") | pl.col("deletes"))
-    doubts = [guessed(name) for name in rows.columns if name.startswith(KIND)]
-    rows = rows.with_columns(
-        contradicts=tied(order) & ~equal, unsure=pl.any_horizontal(False, *doubts).fill_null(False)
-    )
-    if not rows["unsure"].any():
+    rows = rows.with_columns(contradicts=tied(order) & ~equal, unsure=False)
+    if not (doubts := [guessed(name) for name in rows.columns if name.startswith(KIND)]):
         return rows
-    return rows.with_columns(pl.col("unsure").any().over("winner"))
+    left_out_differed = pl.col("varied") if "varied" in rows.columns else pl.lit(False)
+    rows = rows.with_columns(varied=~equal | left_out_differed, unsure=pl.any_horizontal(doubts))
+    varied, doubted = (pl.col(name).any().over("winner") for name in ("varied", "unsure"))
+    return rows.with_columns(varied=varied, unsure=varied & doubted)
 
 
 def conflict_rejects(frame: pl.DataFrame, conflicts: pl.DataFrame, feed: Feed) -> pl.DataFrame:

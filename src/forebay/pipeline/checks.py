@@ -9,7 +9,7 @@ from forebay.definition.contract import name_key
 from forebay.definition.feed import Feed, allowance
 from forebay.definition.types import is_nested
 from forebay.delivery import Delivery, Reason, Shape
-from forebay.kernel.binding import listing, propose_alias
+from forebay.kernel.binding import is_bare, listing, propose_alias
 from forebay.kernel.dtypes import polars_type
 from forebay.lake.state import State
 from forebay.pipeline.days import Columns, day_in
@@ -132,7 +132,7 @@ class DateChecks:
         for shape in self._reserved:
             everywhere.add(shape)
         watchful = self._feed.drift_rule == "add"
-        before = self._before if watchful else ()
+        before = self._before_with_values(so_far) if watchful else ()
         # Each layout has columns of its own, so a file is held to the last one in its layout.
         lasts = {one.layout: (one.name, one.shape or ()) for one in before}
         # A snapshot is held to the one before in any layout, since it takes that one's place.
@@ -157,8 +157,19 @@ class DateChecks:
             everywhere.add(finding.shape)
             so_far.add(finding.shape)
             admitted.add(finding.shape)
-            lasts[finding.layout] = one.name, finding.shape
+            if not (last and is_bare(self._feed, finding.shape)):
+                lasts[finding.layout] = one.name, finding.shape
         return failures
+
+    def _before_with_values(self, so_far: Columns) -> Sequence[Delivery]:
+        """A file of bare deletes says nothing of the columns that the next one should have."""
+        loaded = self._before
+        if is_bare(self._feed, so_far.shape):
+            return loaded
+        while loaded and all(is_bare(self._feed, one.shape) for one in loaded):
+            date = self._state.date_before(loaded[0].date)
+            loaded = day_in(self._state, date, self._feed).loaded if date else ()
+        return [one for one in loaded if not is_bare(self._feed, one.shape)]
 
     def _may_drop(self, delivery: Delivery, finding: Finding) -> bool:
         """Earlier versions loaded any file that had a layout, and what they loaded must stand."""

@@ -10,10 +10,9 @@ from operator import add
 
 import polars as pl
 
-from forebay.definition.feed import Feed
 from forebay.delivery import Delivery
 from forebay.engines.engine import Output, Stage
-from forebay.kernel.binding import names_only_rows
+from forebay.kernel.binding import is_bare
 from forebay.kernel.familiar import Familiar
 from forebay.lake.state import State
 from forebay.pipeline.carrying import difference
@@ -74,7 +73,8 @@ class Inquiry:
         # The planner takes a delivery for loaded while its finding is still open.
         guessed = delivery.id in self._open_findings
         if delivery.status == "loaded" and not guessed and delivery.id not in self._reader.doubted:
-            return self._accepted.setdefault(delivery.id, _as_recorded(delivery, self._feed))
+            recorded = _as_recorded(delivery, self._has_only_deletes(delivery))
+            return self._accepted.setdefault(delivery.id, recorded)
         self._open_findings.setdefault(delivery.id, delivery)
         return None
 
@@ -162,6 +162,13 @@ class Inquiry:
                 job.zones.note_rejects(delivery, name)
         found.discard()
         return listed
+
+    def _has_only_deletes(self, loaded: Delivery) -> bool:
+        """The ledger does not say, so a file that has the columns for it is read again."""
+        if not is_bare(self._feed, loaded.shape):
+            return False
+        self._reader.read_loaded([loaded])
+        return self._reader.findings[loaded.id].only_deletes
 
     def _hopeful(self, deliveries: list[Delivery]) -> set[str]:
         """Those whose good rows will probably all go into the table as they are."""
@@ -270,13 +277,13 @@ class Inquiry:
             self._shortfalls[_ids(before), _ids(parts)] = Shortfall(lacking, total)
 
 
-def _as_recorded(delivery: Delivery, feed: Feed) -> Finding:
+def _as_recorded(delivery: Delivery, only_deletes: bool) -> Finding:
     return Finding(
         layout=delivery.layout,
         shape=delivery.shape or (),
         rows=delivery.rows_read,
         bad_rows=delivery.rows_rejected - delivery.rows_conflicting,
-        only_deletes=names_only_rows(feed, (name for name, _ in delivery.shape or ())),
+        only_deletes=only_deletes,
         keys_unreadable=delivery.keys_unreadable,
         latest_change=delivery.latest_change,
         rejects=tuple(name for name in delivery.rejects if not name.startswith(CONFLICTS)),

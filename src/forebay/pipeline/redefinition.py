@@ -9,7 +9,7 @@ from forebay.definition.feed import Feed
 from forebay.definition.types import stored_type
 from forebay.delivery import Delivery
 from forebay.errors import RebuildNeeded
-from forebay.kernel.binding import names_only_rows
+from forebay.kernel.binding import is_bare
 from forebay.lake.state import State
 from forebay.pipeline.days import day_in
 from forebay.pipeline.definition_record import (
@@ -115,7 +115,7 @@ def _review_columns(job: Job, state: State, old: Feed) -> None:
             if not column and name_key(name) in declared_columns(old) and new.drift_rule != "add":
                 _stop(job, f"'{name}' is no longer declared")
         filled = {name_key(name) for name, _ in shape}
-        excused = names_only_rows(new, filled)
+        excused = is_bare(new, shape)
         for name, column in (new.columns or {}).items():
             if column.required and name_key(name) not in filled and not excused:
                 _stop(job, f"'{name}' is required, and some loaded deliveries do not have it")

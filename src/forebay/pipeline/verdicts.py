@@ -11,6 +11,7 @@ from datetime import datetime
 
 from forebay.definition.feed import Feed
 from forebay.delivery import Delivery, Reason, Shape, Status
+from forebay.kernel.binding import is_bare
 from forebay.lake.state import State
 from forebay.pipeline.checks import DateChecks, Failures
 from forebay.pipeline.days import STANDING, by_name
@@ -196,7 +197,10 @@ class _Pass:
             one.id: one.rows_loaded for one in everyone if one.id in self._was_loaded
         }
         neighbours_matter = self._feed.whole or self._feed.drift_rule == "add"
-        if neighbours_matter and (changed or (date in self._after_a_change and not loaded)):
+        passed_over = date in self._after_a_change and all(
+            is_bare(self._feed, one.shape) for one in verdicts if one.id in loaded
+        )
+        if neighbours_matter and (changed or passed_over):
             later = [self._state.date_after(date), self._state.date_after(date, "quarantined")]
             if following := min(filter(None, later), default=None):
                 self._after_a_change.add(following)
