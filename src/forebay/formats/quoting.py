@@ -69,7 +69,7 @@ def survey_as_doubled(data: bytes, dialect: Dialect) -> Survey | None:
 def _survey_pairs(data: bytes, dialect: Dialect, closing: pl.Series | None = None) -> Survey | None:
     """Proves from their neighbours alone that the quotes pair up as they should, if they do.
 
-    The quotes in the mask `closing` must each be the second of a pair.
+    The quotes in the mask `closing` must each come where a quote is open.
     """
     numbers = byte_series(data)
     quotes, separators, breaks = (

@@ -76,19 +76,7 @@ def bind(
         for name, place in places.items()
         for rules in [contract.get(name)]
     )
-    for column in columns:
-        if "\0" in column.name:
-            raise Refusal(
-                "column_name",
-                f"The name of column {column.position + 1} holds a NUL character, which Delta's "
-                "readers refuse. Declare it under another name, with this one in `aliases`.",
-            )
-        if twins := twin_fields(column.type):
-            raise Refusal(
-                "duplicate_column",
-                f"The column '{column.name}' has the fields {listing(twins)}, which Delta cannot "
-                "tell apart. Declare the column as `string` to load it as JSON text.",
-            )
+    _refuse_unstorable(columns)
     drift = []
     if contract and feed.drift_rule in ("reject", "exact"):
         missing = [] if mapped else _unexcused(missing, contract, loaded_as, by_position)
@@ -290,6 +278,22 @@ def _require(feed: Feed, places: Collection[str], heading: Heading, unknown: Seq
             f"The file has none of the contract's columns. Expected {listing(contract)}, found "
             f"{listing(heading.names)}. If it has no header row, set `format: {{header: false}}`.",
         )
+
+
+def _refuse_unstorable(columns: Sequence[Bound]) -> None:
+    for column in columns:
+        if "\0" in column.name:
+            raise Refusal(
+                "column_name",
+                f"The name of column {column.position + 1} holds a NUL character, which Delta's "
+                "readers refuse. Declare it under another name, with this one in `aliases`.",
+            )
+        if twins := twin_fields(column.type):
+            raise Refusal(
+                "duplicate_column",
+                f"The column '{column.name}' has the fields {listing(twins)}, which Delta cannot "
+                "tell apart. Declare the column as `string` to load it as JSON text.",
+            )
 
 
 def _unexcused(

@@ -1,4 +1,4 @@
-"""Timestamps inside lists, maps and structs follow the rules of those outside."""
+"""Timestamps inside lists, maps and structs become instants, in microseconds."""
 
 from datetime import timedelta
 

@@ -20,7 +20,7 @@ from forebay.pipeline.definition_record import (
 )
 from forebay.pipeline.job import Job
 from forebay.pipeline.suspects import declared_columns, suspects_among
-lazy from forebay.pipeline.rereading import differences, shape_today
+lazy from forebay.pipeline.rereading import differences, shapes_today
 
 _STRUCTURE = (
     "mode",
@@ -142,10 +142,10 @@ def _review_lost_types(job: Job, old: Feed, loaded: list[Delivery]) -> None:
         for key, column in declared_columns(old).items()
         if column.type and not (key in declared and declared[key].type)
     }
-    for one in loaded if lost else ():
-        now = {name_key(name): type_name for name, type_name in shape_today(job, one)}
+    for one, shape in shapes_today(job, loaded) if lost else ():
+        now = {name_key(name): type_name for name, type_name in shape if name_key(name) in lost}
         for name, was in one.shape or ():
-            found = now.get(name_key(name), "null") if name_key(name) in lost else "null"
+            found = now.get(name_key(name), "null")
             if found != "null" and stored_type(found) != stored_type(was):
                 _stop(job, f"'{name}' is loaded as {was}, and would now be {stored_type(found)}")
 

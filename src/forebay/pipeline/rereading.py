@@ -1,7 +1,7 @@
 """Reads loaded deliveries under two definitions, to see whether their rows differ."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -42,14 +42,16 @@ def differences(job: Job, old: Feed, loaded: Sequence[Delivery]) -> Differences:
     )
 
 
-def shape_today(job: Job, delivery: Delivery) -> Shape:
-    """The columns that it would fill if it came now: none if it would be refused."""
+def shapes_today(job: Job, loaded: Sequence[Delivery]) -> Iterator[tuple[Delivery, Shape]]:
+    """The columns that each would fill if it came now, unless it would be refused."""
     cutter = Cutter(job.feed, job.engine, job.scratch, job.own_contract)
-    path = job.zones.local_copy(delivery, job.scratch)
-    try:
-        return cutter.open(delivery, path, as_loaded=False).binding.shape
-    except Refusal:
-        return ()
+    for one in loaded:
+        path = job.zones.local_copy(one, job.scratch)
+        try:
+            opened = cutter.open(one, path, as_loaded=False)
+        except Refusal:
+            continue
+        yield one, opened.binding.shape
 
 
 def _read(

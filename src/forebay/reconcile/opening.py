@@ -172,9 +172,9 @@ class Opener:
             _takes_only(side, word, "a Delta table", "version", "as_of")
             if feed is None:
                 store = open_store(text, self.setting.folder)
-                return tables.open_table(store, scrub(text), side, word, self.engine)
+                return tables.open_table(store, scrub(text), side, word, stated, self.engine)
             self.setting.feed(feed)
-            return tables.open_feed(feed, self.setting.definition, side, word, self.engine)
+            return tables.open_feed(feed, self.setting.definition, side, word, stated, self.engine)
         _takes_only(side, word, "a file")
         return self._files(text, word, stated, self.setting.feed_at(other.data))
 

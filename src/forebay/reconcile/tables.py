@@ -20,7 +20,6 @@ from forebay.kernel.dtypes import storable, type_name
 from forebay.lake.slices import DamagedFile, Slice, TableColumns, cut_table, may_last_until
 from forebay.lake.table import Snapshot, Table, TableFile
 from forebay.reconcile.frames import as_cells
-from forebay.reconcile.options import validated
 from forebay.reconcile.side import OpenSide, Side
 from forebay.stores.opening import open_store
 from forebay.stores.store import Store
@@ -75,7 +74,9 @@ class _TablePiece:
         return frame if wanted is None else frame.filter(wanted)
 
 
-def open_feed(name: str, definition: Definition, side: Side, word: str, engine: Engine) -> OpenSide:
+def open_feed(
+    name: str, definition: Definition, side: Side, word: str, format: Format, engine: Engine
+) -> OpenSide:
     feed = definition.feeds[name]
     table = Table(open_store(definition.lake, definition.folder, definition.connections), name)
     if not any(table.store.list(f"{table.folder}/_delta_log")):
@@ -85,14 +86,19 @@ def open_feed(name: str, definition: Definition, side: Side, word: str, engine: 
             f"--{word}-as-of needs a feed that keeps its past (`history` or `append`), "
             f"and '{name}' is `{feed.mode}`."
         )
-    opened = open_table(table.store, f"feed {name}", side, word, engine, f"{table.folder}/")
+    opened = open_table(table.store, f"feed {name}", side, word, format, engine, f"{table.folder}/")
     return replace(opened, contract=feed.columns or {})
 
 
 def open_table(
-    store: Store, label: str, side: Side, word: str, engine: Engine, folder: str = ""
+    store: Store,
+    label: str,
+    side: Side,
+    word: str,
+    format: Format,
+    engine: Engine,
+    folder: str = "",
 ) -> OpenSide:
-    format = validated(Format, side.format, f"--{word}-format")
     snapshot = _snapshot(store, folder, label, side.version, word)
     columns = TableColumns.of(snapshot)
     schema = storable(columns.schema.to_frame()).schema
