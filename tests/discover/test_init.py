@@ -196,6 +196,19 @@ def test_the_rows_of_a_json_document_are_found(site):
     assert "users" not in site.table("u_groups").columns
 
 
+def test_the_marks_of_numbers_in_text_are_not_those_of_json_numbers(site):
+    rows = [{"rate": 1.234, "price": "1.250,5"}, {"rate": 2.125, "price": "7,25"}]
+    init(site, {"t.jsonl": "\n".join(map(json.dumps, rows))})
+    assert site.run().exit_code == 0
+    assert site.rows("rate", "price") == [(Decimal("1.234"), 1250.5), (Decimal("2.125"), 7.25)]
+
+
+def test_rows_under_a_key_with_a_dot_are_found(site):
+    init(site, {"t.json": json.dumps({"v1.0": {"a.b": [{"id": 1}, {"id": 2}]}})})
+    assert site.run().exit_code == 0
+    assert site.rows("id") == [(1,), (2,)]
+
+
 def test_numbers_from_several_formats_stay_numbers(site):
     files = {"t_20260101.csv": "a,b\n2.25,1.50", "t_20260102.jsonl": '{"a": 2, "b": 3}'}
     init(site, files | {"t_20260103.parquet": pl.DataFrame({"a": [0.5], "b": [4]})})

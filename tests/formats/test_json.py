@@ -29,7 +29,7 @@ def test_the_path_to_the_rows_may_lead_through_arrays(site, load):
 
 
 def test_a_document_with_rows_inside_asks_for_their_path(refusal):
-    assert "`records: data.readings`" in refusal("a.json", json.dumps(DOCUMENT))
+    assert '`records: "data.readings"`' in refusal("a.json", json.dumps(DOCUMENT))
 
 
 def test_a_wrong_path_names_the_right_one(refusal):
@@ -181,6 +181,12 @@ def test_null_values_take_a_fraction_or_nan(site, load, repeats):
     lines = '{"v": -9.9}\n{"v": NaN}\n{"v": 2}\n' * repeats
     load("a.jsonl", lines, format={"null_values": ["-9.9", "NaN"]})
     assert [value for _, value in site.rows("_line", "v")] == [None, None, 2] * repeats
+
+
+@pytest.mark.parametrize("path", ["a['b.c']", "$['a']['b.c'][*]", "a.['b.c']"])
+def test_records_under_a_key_with_a_dot(site, load, path):
+    load("a.json", '{"a": {"b.c": [{"x": 1}, {"x": 2}]}}', format={"records": path})
+    assert site.rows("x") == [(1,), (2,)]
 
 
 def test_records_whose_key_starts_with_a_dollar(site, load):

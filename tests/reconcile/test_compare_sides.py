@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from forebay import Side, UsageError, assert_same, compare
+from forebay import ForebayError, Side, UsageError, assert_same, compare
 
 ROWS = pl.DataFrame(
     {"id": [1, 2, 3, 4], "region": ["a b/%", "a b/%", None, "c"], "day": [date(2024, 1, 31)] * 4}
@@ -312,6 +312,21 @@ def test_columns_that_are_not_renamed_still_match_by_position(tmp_path):
     (tmp_path / "bare.csv").write_text("a,1\n")
     bare = Side(tmp_path / "bare.csv", format={"header": False})
     assert_same(bare, pl.DataFrame({"id": [1], "name": ["a"]}), rename={"Prop_1": "id"})
+
+
+def test_a_nested_value_that_its_table_cannot_hold_is_not_read_as_null(tmp_path):
+    write_deltalake(tmp_path / "t", pl.DataFrame({"s": [{"n": 1}]}))
+    (file,) = (tmp_path / "t").glob("*.parquet")
+    pl.DataFrame({"s": [{"n": "one"}]}).write_parquet(file)
+    nothing = pl.DataFrame({"s": [{"n": None}]}, {"s": pl.Struct({"n": pl.Int64})})
+    with pytest.raises(ForebayError, match="cannot hold"):
+        compare(tmp_path / "t", nothing)
+
+
+def test_a_filter_sees_text_trimmed_if_the_comparison_does():
+    padded, plain = pl.DataFrame({"s": ["a  ", "b"]}), pl.DataFrame({"s": ["a", "c"]})
+    result = compare(padded, plain, trim=True, where="s = 'a'")
+    assert (result.match, result.equal) == (True, 1)
 
 
 def test_a_struct_that_gained_a_field_and_times_inside_it(tmp_path):

@@ -36,7 +36,11 @@ class Evidence:
 
     def see(self, cells: pl.Series, stated: str | None, format: Format) -> None:
         """`stated` is the file's own type for the column, if it has one."""
-        if stated is not None:
+        if stated == "float" and cells.dtype == pl.String:
+            # JSON's numbers, as written. They are the same numbers under any marks.
+            numbers = cells.drop_nulls().str.replace(format.decimal, ".", literal=True)
+            self._see_text(numbers, format, marked=False)
+        elif stated is not None:
             self.stated.add("int53" if stated == "integer" and _fit_float(cells) else stated)
             problems = read_values(cells, stated, format).problems
             if problems is not None:
@@ -44,7 +48,7 @@ class Evidence:
         elif not self.texts or self.boolean or self.numbers or self.orders:
             self._see_text(bare(cells, format).drop_nulls(), format)
 
-    def _see_text(self, cells: pl.Series, format: Format) -> None:
+    def _see_text(self, cells: pl.Series, format: Format, marked: bool = True) -> None:
         words = cells.is_in(_NULL_WORDS)
         if words.any():
             self.null_words.update(cells.filter(words).unique())
@@ -53,18 +57,18 @@ class Evidence:
             return
         self.texts = True
         self.boolean = self.boolean and cells.str.contains("^(?i:true|false)$").all()
-        self._see_numbers(cells)
+        self._see_numbers(cells, marked)
         if self.orders and not (_could_be_dates(cells.head(20)) and _could_be_dates(cells)):
             self.orders = {}
         if self.orders:
             self._see_dates(cells.unique(), format)
 
-    def _see_numbers(self, cells: pl.Series) -> None:
+    def _see_numbers(self, cells: pl.Series, marked: bool) -> None:
         if not self.numbers:
             return
-        digits_only = not cells.str.contains("[^0-9-]").any()
-        shared = measure(cells, PLAIN) if digits_only else None
-        measured = {one: shared if digits_only else measure(cells, one) for one in self.numbers}
+        marked = marked and cells.str.contains("[^0-9-]").any()
+        shared = None if marked else measure(cells, PLAIN)
+        measured = {one: measure(cells, one) if marked else shared for one in self.numbers}
         self.numbers = {
             marks: (self.numbers[marks] or found) | found
             for marks, found in measured.items()

@@ -12,6 +12,7 @@ from typing import Any
 from forebay.definition.address import Address
 from forebay.definition.binding import bind_options
 from forebay.definition.format import Format
+from forebay.definition.routes import read_route
 from forebay.definition.schema import json_schema
 from forebay.definition.source import FileSource
 from forebay.discover.databases import database_url, propose_tables
@@ -114,7 +115,7 @@ def _by_table(group: Group, proposal: Proposal) -> dict[str, Group]:
         samples = [one.tables.get(name, one) for one in group.samples]
         if any(one.document for one in samples):
             others = readable[0].tables.keys() - {name} if "records" in first.settings else ()
-            elsewhere = frozenset(one.replace(".", "_") for one in others)
+            elsewhere = frozenset("_".join(read_route(one)) for one in others)
             parts[name] = group._replace(samples=samples, elsewhere=elsewhere)
         else:
             proposal.notes.append(f"Left out '{name}' of {group.pattern}: {first.problem}")

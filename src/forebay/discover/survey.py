@@ -87,7 +87,8 @@ class Survey:
             for rows in sample.batches():
                 columns = dict(zip(names, rows.frame.drop("part", "line"), strict=True))
                 for (name, cells), kind in zip(columns.items(), document.types, strict=True):
-                    stated = kind if document.typed or cells.dtype != pl.String else None
+                    text = cells.dtype == pl.String and not document.typed and kind != "float"
+                    stated = None if text else kind
                     if name in self._evidence:
                         self._hold(name, cells, stated, document.format)
                 search.see(columns)

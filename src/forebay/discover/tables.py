@@ -5,6 +5,7 @@ from pathlib import Path
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+from forebay.formats.json_files import tables_in
 from forebay.formats.json_values import leaves
 from forebay.formats.unpacking import unpack
 
@@ -19,8 +20,4 @@ def sheets_in(path: Path, key: str, scratch: Path) -> list[str]:
 def records_in(path: Path, key: str, encoding: str, scratch: Path) -> list[str]:
     """The paths to the arrays of objects, in a document that the reader found to have some."""
     text = unpack(path, key, scratch)[0].read_bytes().decode(encoding).removeprefix("\ufeff")
-    return [
-        ".".join(route)
-        for route, value in leaves(json.loads(text, parse_int=str))
-        if isinstance(value, list) and any(isinstance(one, dict) for one in value)
-    ]
+    return list(tables_in(leaves(json.loads(text, parse_int=str))))

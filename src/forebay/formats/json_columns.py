@@ -7,6 +7,7 @@ import polars as pl
 
 from forebay.definition.contract import name_key
 from forebay.definition.layout import ROOT
+from forebay.definition.routes import Route
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening, Split
 from forebay.formats.json_values import (
@@ -14,7 +15,6 @@ from forebay.formats.json_values import (
     KEYS_AS_DATA,
     Batch,
     Flattener,
-    Route,
     column_key,
     joint_type,
     spell_json,

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -14,6 +14,7 @@ from typing import Any
 import polars as pl
 
 from forebay.definition.format import Format
+from forebay.definition.routes import Route, read_route, spell_route
 from forebay.delivery import Refusal
 from forebay.formats.document import Document, Opening
 from forebay.formats.heading import made_up_name, name_stated_columns
@@ -25,7 +26,6 @@ from forebay.formats.json_values import (
     BadRecord,
     Batch,
     Flattener,
-    Route,
     decode,
     leaves,
 )
@@ -45,9 +45,7 @@ _THREADS = min(os.process_cpu_count() or 1, 4)
 
 def open_file(opening: Opening) -> Document:
     text, format = Text(opening), opening.format
-    route = tuple(
-        filter(None, re.sub(r"^\$(?![^.[])|\[\*?\]", "", format.records or "").split("."))
-    )
+    route = read_route(format.records or "")
     block = min(_BLOCK, opening.split_size)
     walk, trailer = Walk(text, route, block), ""
     found: Iterator[Records]
@@ -66,7 +64,7 @@ def open_file(opening: Opening) -> Document:
     for lines, batch in _in_parallel(partial(_flatten, route, names, format), found):
         columns.add(batch, lines)
     if not columns.rows and route:
-        paths = listing(dict.fromkeys(_tables_in(walk.above)))
+        paths = listing(dict.fromkeys(tables_in(walk.above)))
         raise Refusal(
             "empty",
             f"The file has no rows at `records: {format.records}`."
@@ -128,18 +126,19 @@ def _check_one_row(walk: Walk) -> None:
     if len(texts) > 1 or walk.peek():
         return
     check_depth(texts)
-    if paths := list(_tables_in(list(leaves(json.loads(texts[0], parse_int=str))))):
+    if paths := list(tables_in(leaves(json.loads(texts[0], parse_int=str)))):
         raise Refusal(
             "records",
             f"The document has rows at {listing(paths)}. Say which to load in `format`: "
-            f'`records: {paths[0][:80]}`, or `records: "."` for the whole document as one row.',
+            f'`records: "{paths[0][:80]}"`, or `records: "."` for the whole document as one row.',
         )
 
 
-def _tables_in(members: Sequence[tuple[Route, Any]]) -> Iterator[str]:
+def tables_in(members: Iterable[tuple[Route, Any]]) -> Iterator[str]:
+    """The paths to the arrays of objects."""
     for route, value in members:
         if isinstance(value, list) and any(isinstance(one, dict) for one in value):
-            yield ".".join(route)
+            yield spell_route(route)
 
 
 def _cell_names(

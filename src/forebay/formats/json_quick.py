@@ -10,12 +10,12 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from forebay.definition.format import Format
+from forebay.definition.routes import Route
 from forebay.formats.cells import tidy_column
 from forebay.formats.json_values import (
     STRING,
     BadRecord,
     Cells,
-    Route,
     column_key,
     decode,
     in_format,

@@ -10,6 +10,7 @@ import polars as pl
 
 from forebay.definition.contract import name_key
 from forebay.definition.format import Format
+from forebay.definition.routes import Route
 from forebay.definition.types import widest
 from forebay.formats.cells import tidy_column
 from forebay.formats.limits import check_cells, check_columns
@@ -19,8 +20,6 @@ ABOVE = "^"
 """Starts the key of a column that comes from above the rows. Other keys start with a colon."""
 KEYS_AS_DATA = "If the objects' keys are data, such as ids, deliver them as values instead."
 NOT_AN_OBJECT = "Expected a JSON object."
-
-type Route = tuple[str, ...]
 
 _spell_text = json.JSONEncoder(ensure_ascii=False).encode
 _MORE_THAN_A_FLOAT = r"^-?[0.]*[1-9](?:\.?[0-9]){16,}\.?[1-9]"

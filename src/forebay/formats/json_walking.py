@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from forebay.definition.routes import Route
 from forebay.delivery import Refusal
-from forebay.formats.json_values import BadRecord, Route, decode, leaves, nested
+from forebay.formats.json_values import BadRecord, decode, leaves, nested
 from forebay.formats.limits import DEEPEST_JSON, LONGEST_ROW, too_deep
 from forebay.formats.text import Text, undecodable
 

@@ -92,7 +92,8 @@ def _in_type(stored: pl.Series, dtype: pl.DataType) -> pl.Series:
         return stored
     values = recast(stored.alias(""), dtype, strict=not dtype.is_nested())
     exact = (stored.dtype.is_numeric() and dtype.is_numeric()) or dtype in (pl.Date, pl.Boolean)
-    if exact and stored.count() and not values.cast(stored.dtype).equals(stored):
+    checked = stored.count() and (exact or dtype.is_nested())
+    if checked and not recast(values, stored.dtype, strict=False).equals(stored):
         raise PolarsError(f"'{stored.name}' has {stored.dtype} values that {dtype} cannot hold")
     return values
 

@@ -19,10 +19,11 @@ class RowFilter:
     """The cell for each name that the condition uses."""
     blank_is_null: frozenset[str] = frozenset()
     """The names whose blank cells count as null or, where that decides nothing, as empty text."""
+    trim: bool = False
 
     def admits(self, rows: pl.DataFrame) -> pl.Series:
         """A row that cannot be judged stays in, so that it is reported as corrupt."""
-        named = [_wide(rows[cell]).alias(name) for name, cell in self.cells.items()]
+        named = [self._prepared(rows[cell]).alias(name) for name, cell in self.cells.items()]
         frame = pl.DataFrame(named or [pl.repeat(0, rows.height, eager=True)])
         blanks = [one for one in named if one.name in self.blank_is_null and one.dtype == pl.String]
         admitted = self._judge(frame.with_columns(one.replace("", None) for one in blanks))
@@ -35,6 +36,11 @@ class RowFilter:
                 admitted |= rows[doubt].is_not_null()
         return admitted.fill_null(False)
 
+    def _prepared(self, values: pl.Series) -> pl.Series:
+        if values.dtype.is_integer():  # a product of narrow ones would wrap around in silence
+            return values.cast(pl.Int64)
+        return values.str.strip_chars() if self.trim and values.dtype == pl.String else values
+
     def _judge(self, frame: pl.DataFrame) -> pl.Series:
         with _explained(self.condition):
             if isinstance(self.condition, str):
@@ -46,11 +52,6 @@ class RowFilter:
                 f"--where: expected a condition, but {self.condition} is not true or false."
             )
         return frame[" admitted"]
-
-
-def _wide(values: pl.Series) -> pl.Series:
-    """A product of narrow integers would wrap around in silence."""
-    return values.cast(pl.Int64) if values.dtype.is_integer() else values
 
 
 def row_filter(condition: str | pl.Expr, find: Callable[[str], Read]) -> RowFilter:

@@ -132,8 +132,8 @@ class Planner:
                 f"To filter one side alone, use --{SIDES[1 - side]}-where."
             )
 
-        made = row_filter(condition, find)
         # Rows that count as equal must both stay or both go.
+        made = replace(row_filter(condition, find), trim=self._options.trim)
         blanks = (name for name in made.cells if self._find(name, "--where").blank_is_null)
         return replace(made, blank_is_null=frozenset(blanks)) if on_both else made
 

@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from forebay.definition.layout import ROOT
+from forebay.definition.routes import spell_route
 from forebay.definition.schemas.cultures import read_cultures
 from forebay.definition.schemas.vocabulary import Schema, mapping, physical_type
 
@@ -47,9 +48,9 @@ def format_of(document: Any, given: frozenset[str]) -> dict[str, Any]:
         # `read_mapping` says what is wrong, at the line of `map`.
         return {}
     format, steps = _number_marks(copy, given), _steps(copy.collection)
-    # `records` cannot name one element of an array, or a key with a dot.
-    if steps and not re.search(r"\[\d", copy.collection) and "." not in "".join(steps):
-        format["records"] = ".".join(steps)
+    # `records` cannot name one element of an array.
+    if steps and not re.search(r"\[\d", copy.collection):
+        format["records"] = spell_route(steps)
     return format
 
 
