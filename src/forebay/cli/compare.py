@@ -1,6 +1,7 @@
 """The `compare` command."""
 
 import csv
+import os
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,13 +11,18 @@ import typer
 from forebay.cli import options as o
 from forebay.cli.output import say, say_json
 from forebay.cli.progress import progress_bars
-from forebay.errors import UsageError
+from forebay.errors import ForebayError, UsageError
 from forebay.report.terminal import Line, Span, table
 lazy from forebay.reconcile import comparing
 lazy from forebay.reconcile.result import Comparison
 lazy from forebay.reconcile.side import Side
 lazy from forebay.reconcile.suite import Case, SuiteResult, compare_suite
-lazy from forebay.report.comparison import write_comparison, write_suite
+lazy from forebay.report.comparison import (
+    files_of_comparison,
+    remove_comparison,
+    write_comparison,
+    write_suite,
+)
 lazy from forebay.report.comparison_junit import write_junit
 
 _SIDE = "A file, folder, pattern, Delta table, feed, database URL or spark:TABLE."
@@ -167,11 +173,29 @@ def compare(
         raise UsageError(
             "Expected SOURCE and TARGET, or --suite FILE.\nSee `forebay compare --help`."
         )
+    _protect_sides([source, target], out, junit)
     start = time.perf_counter()
-    with progress_bars() as progress:
-        result = comparing.compare(sides[0], sides[1], **options, **settings, progress=progress)
+    try:
+        with progress_bars() as progress:
+            result = comparing.compare(sides[0], sides[1], **options, **settings, progress=progress)
+    except ForebayError as error:
+        # An earlier comparison's files would pass for this one's.
+        if out:
+            remove_comparison(out)
+        if junit:
+            case = Case("compare", time.perf_counter() - start, error=error)
+            write_junit(SuiteResult("compare", [case]), junit)
+        raise
     _report(result, time.perf_counter() - start, out, junit, as_json)
     raise typer.Exit(result.exit_code)
+
+
+def _protect_sides(sides: list[str], out: Path | None, junit: Path | None) -> None:
+    for written in filter(None, [junit, *(files_of_comparison(out) if out else ())]):
+        if any(os.path.realpath(written) == os.path.realpath(side) for side in sides):
+            raise UsageError(
+                f"{written} is a side, and the results would overwrite it. Write them elsewhere."
+            )
 
 
 def _report(
@@ -253,6 +277,8 @@ def _format(shared: list[str] | None, own: list[str] | None) -> dict[str, Any]:
             settings.setdefault(name, []).extend(value.split(",") if name == "widths" else [value])
         elif name.startswith("trailer."):
             settings.setdefault("trailer", {})[name.partition(".")[2]] = value
+        elif name == "trailer":
+            raise UsageError("--format: give each key of `trailer`, as in trailer.pattern=T")
         else:
             settings[name] = int(value) if name == "sheet" and value.isdecimal() else value
     return settings

@@ -1,6 +1,7 @@
 """The columns that a feed expects."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Self
@@ -31,6 +32,15 @@ _OTHER_NAMES |= {"long": "integer", "int64": "integer", "int": "integer", "doubl
 _OTHER_NAMES |= {"datetime": "timestamp", "number": "float", "bytes": "binary"}
 
 Length = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+def places_by_name(columns: Mapping[str, Column]) -> dict[str, int]:
+    """A column's position, for the `name_key` of its name and of each alias."""
+    return {
+        name_key(one): place
+        for place, (name, column) in enumerate(columns.items())
+        for one in (name, *column.aliases)
+    }
 
 
 def name_key(name: str) -> str:

@@ -48,6 +48,8 @@ def cut_cells(
     else:
         rows, miscounted = _cut_with_patterns(survey.data, starts, dialect, width, record_type)
     broken = pl.DataFrame(survey.spoilt, _SPOILT, orient="row")
+    if record_type is not None:
+        broken = broken.filter(pl.col("value").str.contains(of_record_type(record_type, dialect)))
     if len(miscounted):
         broken = pl.concat([broken, _explain(miscounted, dialect, width)])
     return rows, broken

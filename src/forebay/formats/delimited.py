@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from forebay.definition.format import Format
+from forebay.delivery import Refusal
 from forebay.formats.cells import NO_BROKEN_ROWS, keep_named, tidy_text
 from forebay.formats.cutting import cut_cells
-from forebay.formats.dialect import Dialect
+from forebay.formats.dialect import Dialect, dialect_of
 from forebay.formats.document import Bytes, Document, Opening, Rows, Split, least_weight
-from forebay.formats.heading import TOTALS_ROW, Heading, is_totals_row
+from forebay.formats.heading import TOTALS_ROW, Heading, columns_of_no_rows, is_totals_row
 from forebay.formats.limits import LONGEST_ROW
 from forebay.formats.lines import count_lines
 from forebay.formats.sniffing import Shape, sniff
@@ -54,7 +55,13 @@ def open_file(opening: Opening) -> Document:
     text, format = Text(opening), opening.format
     start = text.after_lines(format.skip_rows or 0)
     stop, trailer = text.before_footer(start.offset, opening)
-    shape = sniff(text, start, stop, opening)
+    try:
+        shape = sniff(text, start, stop, opening)
+    except Refusal as refusal:
+        if refusal.reason.code != "empty" or not (unfilled := columns_of_no_rows(opening)):
+            raise
+        usual = dialect_of(format.separator or ",", format.quote, format.escape, False)
+        shape, stop = Shape(usual, unfilled, start), start.offset
     dialect, heading = shape.dialect, shape.heading
     reader = DelimitedReader(dialect, heading, format)
     totals = _totals_row(text, shape, stop) if format.skip_footer is None else stop

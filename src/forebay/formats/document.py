@@ -1,6 +1,6 @@
 """What every reader gives: a document's columns, and its rows in independent splits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -72,6 +72,8 @@ class Opening:
     layout: Layout | None
     expected: frozenset[str]
     """The `name_key` of each name that the header may have. They help to find it."""
+    places: Mapping[str, int]
+    """The contract's position for the `name_key` of each of its names and aliases."""
     split_size: int
     scratch: Path
 

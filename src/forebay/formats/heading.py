@@ -73,12 +73,16 @@ def check_titles(rows: Sample, index: int, line: int, opening: Opening) -> None:
     """Refuses a header, on this line, if what stands above it may be part of a table."""
     above = list(takewhile(is_filled, reversed(rows[:index])))
     if above and _like_a_table(above, rows, index, opening):
-        raise Refusal(
-            "rows_above_header",
-            f"Line {line} looks like the header, but what stands above it looks like part of a "
-            f"table too. If that is only titles, set `skip_rows: {line - 1}` in `format`. If it "
-            "is not, have the file sent with one header, at the top.",
-        )
+        raise rows_above_header(line)
+
+
+def rows_above_header(line: int) -> Refusal:
+    return Refusal(
+        "rows_above_header",
+        f"Line {line} looks like the header, but what stands above it looks like part of a "
+        f"table too. If that is only titles, set `skip_rows: {line - 1}` in `format`. If it "
+        "is not, have the file sent with one header, at the top.",
+    )
 
 
 def _like_a_table(above: Sample, rows: Sample, index: int, opening: Opening) -> bool:
@@ -86,7 +90,7 @@ def _like_a_table(above: Sample, rows: Sample, index: int, opening: Opening) -> 
     kinds, header = _kinds(above[0]), rows[index]
     if above[0][0].startswith("#"):  # a header that was written as a comment
         prose = any(cell.startswith(" ") for cell in above[0][1:])
-        sure = known_names(header, opening.expected) or _heads_values(rows, index)
+        sure = known_names(header, opening.expected) or heads_values(rows, index)
         return kinds == _kinds(header) and not (prose or sure)
     filled = len(kinds) - kinds.count("-")
     if filled > 1 and any(known_names(row, opening.expected) > 1 for row in above[1:]):
@@ -134,11 +138,11 @@ def _follows_titles(rows: Sample, index: int) -> bool:
         # One word above "Smith, John" is more likely the header of a single column.
         prose = all(cell.startswith(" ") for cell in header[1:])
         worded = " " in "".join(titles[0]).strip() and not prose
-        return set_apart or worded or len(titles[0]) > 1 or _heads_values(rows, index)
-    return _heads_values(rows, index) or (set_apart and len(titles[-1]) != len(header))
+        return set_apart or worded or len(titles[0]) > 1 or heads_values(rows, index)
+    return heads_values(rows, index) or (set_apart and len(titles[-1]) != len(header))
 
 
-def _heads_values(rows: Sample, index: int) -> bool:
+def heads_values(rows: Sample, index: int) -> bool:
     """Whether some word in this row has only numbers or dates below it."""
     header, *below = (row for row in rows[index:] if len(row) == len(rows[index]))
     for position, name in enumerate(header):
@@ -152,7 +156,7 @@ def _heads_values(rows: Sample, index: int) -> bool:
 def _is_data(header: Sequence[str], body: Sample, opening: Opening) -> bool:
     """Whether each column of numbers or dates starts with one more, and those are no series."""
     values = [cell.strip() for cell in header if _VALUE.fullmatch(cell)]
-    if not values or known_names(header, opening.expected) or _heads_values([header, *body], 0):
+    if not values or known_names(header, opening.expected) or heads_values([header, *body], 0):
         return False
     counted = [str(number) for number in range(len(values) + 1)]
     series = values in (counted[1:], counted[:-1]) or all(map(_DAY.fullmatch, values))
@@ -219,6 +223,21 @@ def number_columns(rows: Sample, opening: Opening) -> Heading:
     # Only a contract can tell a trailing separator from a last column that happens to be empty.
     spare = not opening.layout and 0 < len(opening.expected) < width
     count = width - (spare and not any(is_filled(row[width - 1 : width]) for row in rows))
+    return made_up_heading(count, width)
+
+
+def columns_of_no_rows(opening: Opening) -> Heading | None:
+    """With no header and no rows, only a trailer's count tells a quiet day from a broken file."""
+    format, layout = opening.format, opening.layout
+    counted = format.trailer and "rows" in re.compile(format.trailer.pattern).groupindex
+    sources = ((layout and layout.map) or {}).values()
+    width = (layout and layout.when.column_count) or max(
+        len(set(opening.places.values())), *(one for one in sources if isinstance(one, int)), 0
+    )
+    return made_up_heading(width, width) if counted and width and not format.has_header else None
+
+
+def made_up_heading(count: int, width: int) -> Heading:
     return Heading(tuple(map(made_up_name, range(count))), tuple(range(count)), width)
 
 

@@ -1,16 +1,15 @@
 """Opens a delivery: unpacks it, tells its kind, and chooses its layout."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from posixpath import splitext
 
 from forebay.definition.contract import name_key
 from forebay.definition.format import Format
-from forebay.definition.layout import Layout
+from forebay.definition.layout import Layout, When
 from forebay.delivery import Refusal
 from forebay.formats import trailer
 from forebay.formats.document import Document, Opening
@@ -43,12 +42,12 @@ def open_document(
     format: Format,
     layouts: Sequence[Layout] = (),
     *,
-    expected: Collection[str] = (),
+    places: Mapping[str, int] = {},
     split_size: int,
     scratch: Path,
     check_trailer: Callable[[Document], object] = trailer.check_trailer,
 ) -> Document:
-    """`expected` holds names that the header may have. Raises Refusal."""
+    """`places` is from `contract.places_by_name`. Raises Refusal."""
     path, inner_name, start = unpack(path, name, scratch)
     if not start:
         raise empty_file()
@@ -58,8 +57,8 @@ def open_document(
         kind = _kind(settings, inner_name, start)
         if kind == "excel":
             settings = settings.model_copy(update={"type": kind})
-        names = _keys(frozenset(expected)).union(map(name_key, _names_in(layout)))
-        opening = Opening(path, kind, settings, layout, names, split_size, scratch)
+        names = frozenset([*places, *map(name_key, _names_in(layout))])
+        opening = Opening(path, kind, settings, layout, names, places, split_size, scratch)
         document: Document = import_module(f"forebay.formats.{_READERS[kind]}").open_file(opening)
         return document
 
@@ -83,11 +82,6 @@ def _kind(format: Format, name: str, start: bytes) -> str:
     return "fixed" if format.widths or format.fields else "json" if format.records else "csv"
 
 
-@lru_cache(maxsize=64)
-def _keys(names: frozenset[str]) -> frozenset[str]:
-    return frozenset(map(name_key, names))
-
-
 def _names_in(layout: Layout | None) -> list[str]:
     sources = (*(layout.when.header or ()), *(layout.map or {}).values()) if layout else ()
     return [source for source in sources if isinstance(source, str)]
@@ -99,12 +93,12 @@ def _first_match(
     candidates = [one for one in layouts if _is_named(name, one.when.file)]
     headers = [set(map(name_key, one.when.header or ())) for one in candidates]
     opened: list[Document] = []
-    refusals: list[Refusal] = []
+    refusals: list[tuple[When, Refusal]] = []
     for layout, header in zip(candidates, headers, strict=True):
         try:
             opened.append(document := open_as(layout))
         except Refusal as refusal:
-            refusals.append(refusal)
+            refusals.append((layout.when, refusal))
             continue
         when, names = layout.when, set(map(name_key, document.names))
         if (
@@ -113,16 +107,26 @@ def _first_match(
             # A layout for exactly these names comes before one for some of them.
             and (not header or header == names or (header < names and names not in headers))
         ):
+            for earlier, refusal_there in refusals:
+                if earlier != when and _claims(earlier, document):
+                    raise refusal_there
             return document
     if refusals and not opened:
-        raise refusals[0]
+        raise refusals[0][1]
     found = f" It has {len(opened[0].names)} columns." if opened else ""
-    found += f" One layout could not read it: {refusals[0]}" if refusals else ""
+    found += f" One layout could not read it: {refusals[0][1]}" if refusals else ""
     raise Refusal(
         "no_layout",
         f"The file matches none of the layouts {listing(one.name for one in layouts)}.{found} "
         "Add a layout for it, or correct a `when`.",
     )
+
+
+def _claims(when: When, document: Document) -> bool:
+    """Whether a layout that could not read this file is its layout all the same."""
+    if when.column_count or when.header or not (when.file or when.first_cell):
+        return False
+    return bool(re.match(when.first_cell or "", document.first_cell))
 
 
 def _is_named(name: str, glob: str | None) -> bool:

@@ -224,6 +224,8 @@ def undecodable(encoding: str, line: int) -> Refusal:
 def _recode(opening: Opening) -> Path:
     encoding, target, line = opening.format.encoding, opening.scratch_file(), 1
     decoder = codecs.getincrementaldecoder(encoding)()
+    # Mainframes end a line with EBCDIC's NL, which decodes to U+0085.
+    line_end = "\x85" if "\n".encode(encoding) == b"\x25" else "\n"
     with open(opening.path, "rb") as source, open(target, "wb") as file:
         if source.peek(3).startswith(codecs.BOM_UTF8):
             raise Refusal(
@@ -232,7 +234,7 @@ def _recode(opening: Opening) -> Path:
         while True:
             block = source.read(_BLOCK)
             try:
-                data = decoder.decode(block, final=not block).encode()
+                data = decoder.decode(block, final=not block).replace(line_end, "\n").encode()
             except UnicodeError as error:
                 before = block[: getattr(error, "start", 0)].decode(encoding, errors="replace")
                 raise undecodable(encoding, line + before.count("\n")) from None

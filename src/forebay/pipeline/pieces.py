@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
+from forebay.definition.contract import places_by_name
 from forebay.definition.feed import Feed
 from forebay.definition.format import Format
 from forebay.delivery import Delivery, Refusal
@@ -114,24 +115,21 @@ class Cutter:
         """`own_contract` gives the feed for a delivery's name, where contracts go by name."""
         self._feed, self._engine, self._scratch = feed, engine, scratch
         self._own_contract = own_contract and cache(own_contract)
-        self._expected: dict[int, frozenset[str]] = {}
+        self._places: dict[int, dict[str, int]] = {}
         self._bindings: dict[object, Binding] = {}
         self.parts: list[Part] = []
 
     def open(self, delivery: Delivery, path: Path, *, as_loaded: bool) -> Opened:
         """Raises Refusal. `as_loaded` keeps to the columns that it has filled so far."""
         feed = self._own_contract(delivery.name) if self._own_contract else self._feed
-        if id(feed) not in self._expected:
-            declared = (feed.columns or {}).items()
-            self._expected[id(feed)] = frozenset(
-                one for name, column in declared for one in (name, *column.aliases)
-            )
+        if id(feed) not in self._places:
+            self._places[id(feed)] = places_by_name(feed.columns or {})
         document = open_document(
             path,
             delivery.name,
             feed.format,
             feed.layouts,
-            expected=self._expected[id(feed)],
+            places=self._places[id(feed)],
             split_size=self._engine.split_size,
             scratch=self._scratch,
             check_trailer=partial(

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from forebay.definition.contract import Column, name_key
+from forebay.definition.contract import Column, name_key, places_by_name
 from forebay.definition.format import Format
 from forebay.definition.types import widest
 from forebay.delivery import Refusal
@@ -113,7 +113,7 @@ def open_files(
 ) -> OpenSide:
     opening = partial(
         open_document,
-        expected=[one for name, column in contract.items() for one in (name, *column.aliases)],
+        places=(declared := places_by_name(contract)),
         split_size=engine.split_size,
         scratch=scratch,
         check_trailer=partial(check_trailer, contract=contract),
@@ -123,9 +123,9 @@ def open_files(
         try:
             documents.append((name, opening(path, name, format)))
         except Refusal as refusal:
-            if refusal.reason.code != "empty":
+            if refusal.reason.code != "empty" or format.trailer:
                 raise _unreadable(name, refusal) from None
-    fields: dict[str, Field] = {}
+    fields: dict[str | int, Field] = {}
     alike: dict[tuple[Any, ...], list[_Part]] = defaultdict(list)
     for name, one in documents:
         blob, partition = engine.share(one.path), _partition(name, one)
@@ -136,9 +136,10 @@ def open_files(
     for (names, types, typed, in_path, *_), parts in alike.items():
         own = [Field(*column, typed) for column in zip(names, types, strict=True)]
         own += [Field(name, "string", False) for name in in_path]
-        shapes.append(({name_key(new.name): at for at, new in enumerate(own)}, parts))
-        for new in own:
-            fields[name_key(new.name)] = _holding_both(fields.get(name_key(new.name), new), new)
+        keys = _joined_by([new.name for new in own], declared)
+        shapes.append(({key: at for at, key in enumerate(keys)}, parts))
+        for key, new in zip(keys, own, strict=True):
+            fields[key] = _holding_both(fields.get(key, new), new)
     pieces = [
         _piece(pack, tuple(map(places.get, fields)), len(files) > 1)
         for places, parts in shapes
@@ -153,6 +154,13 @@ def open_files(
         headed=all(one.headed for _, one in documents),
         slow=not all(one.typed for _, one in documents),
     )
+
+
+def _joined_by(names: Sequence[str], declared: Mapping[str, int]) -> Sequence[str | int]:
+    """A column and its aliases are one, unless one file has several of them."""
+    keys = list(map(name_key, names))
+    known = [declared.get(key, key) for key in keys]
+    return known if len(set(known)) == len(known) else keys
 
 
 def _partition(name: str, document: Document) -> dict[str, str | None]:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from forebay.definition.contract import Column
+from forebay.definition.contract import Column, name_key
 from forebay.definition.feed import DELIVERY, LINE, USUAL_OWN_COLUMNS
 from forebay.definition.model import nearest
 from forebay.definition.types import INTEGER_DIGITS
@@ -64,6 +64,7 @@ class Planner:
         self._sides, self._options = sides, options
         self._names = [Names([one.name for one in side.fields]) for side in sides]
         self._hints = {**sides[0].contract, **sides[1].contract, **contract}
+        self._aliases = {name_key(name): one.aliases for name, one in self._hints.items()}
         self._columns = self._meet()
         self._by_place = {(side, one.places[side]): one for one in self._columns for side in (0, 1)}
         self._key = [self._shared(name, "--key") for name in options.key]
@@ -166,7 +167,10 @@ class Planner:
         return place
 
     def _look_up(self, name: str) -> _Column | None:
-        places = ((side, names.find(name)) for side, names in enumerate(self._names))
+        spellings = (name, *self._aliases.get(name_key(name), ()))
+        places = (
+            (side, names.find(one)) for one in spellings for side, names in enumerate(self._names)
+        )
         return next((self._by_place[place] for place in places if place[1] is not None), None)
 
     def _find(self, name: str, option: str) -> _Column:
@@ -207,7 +211,7 @@ class Planner:
     def _declare(self, contract: Mapping[str, Column]) -> None:
         """A feed's own contract gives only its formats: its table already has the types."""
         for name, declared in self._hints.items():
-            if column := next(filter(None, map(self._look_up, (name, *declared.aliases))), None):
+            if column := self._look_up(name):
                 column.declared = (
                     declared if name in contract else declared.model_copy(update={"type": None})
                 )

@@ -68,9 +68,17 @@ def write_suite(suite: SuiteResult, folder: str | os.PathLike[str]) -> None:
         if case.result:
             write_comparison(case.result, folder / case.folder)
         else:  # an earlier comparison's files would pass for this one's
-            for name in ("report.html", *(f"{name}.csv" for name in LISTS)):
-                (folder / case.folder / name).unlink(missing_ok=True)
+            remove_comparison(folder / case.folder)
     write_page("comparison_suite.html", folder / "report.html", suite=suite)
+
+
+def files_of_comparison(folder: Path) -> list[Path]:
+    return [folder / "report.html", *(folder / f"{name}.csv" for name in LISTS)]
+
+
+def remove_comparison(folder: Path) -> None:
+    for path in files_of_comparison(folder) if folder.is_dir() else ():
+        path.unlink(missing_ok=True)
 
 
 def make_folder(folder: Path) -> Path:

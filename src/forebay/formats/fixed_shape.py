@@ -1,0 +1,136 @@
+"""What the first lines of fixed-width text show: its header, and how its lines are padded."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, takewhile
+
+from forebay.definition.format import Format
+from forebay.delivery import Refusal
+from forebay.formats.document import Opening
+from forebay.formats.heading import (
+    Heading,
+    find_header,
+    heads_values,
+    is_filled,
+    known_names,
+    looks_like_names,
+    name_columns,
+    rows_above_header,
+)
+
+_NUMBER = re.compile(r" *[-+]?[0-9][0-9.,]*")
+_UNDERLINE = re.compile(r"\s*(?:[-=]{2}[-=+| ]*)+")
+
+
+@dataclass(frozen=True)
+class Padding:
+    shortest: int
+    """How long a line must be to have all its fields."""
+    line_bytes: int | None
+    """The length of every line, if the file may count its widths in bytes."""
+    encoding: str
+
+
+def places_of(format: Format) -> list[tuple[int, int]]:
+    """Each column's start, from 0, and its length."""
+    if format.fields:
+        return [(field.start - 1, field.length) for field in format.fields]
+    return list(zip(accumulate(format.widths, initial=0), format.widths, strict=False))
+
+
+def cells_of(line: str, format: Format) -> list[str]:
+    return [line[at : at + size] for at, size in places_of(format)]
+
+
+def read_header(lines: Sequence[str], first: int, opening: Opening) -> tuple[Heading, int]:
+    """The columns, and how many of the lines stand above the rows. `first` numbers the lines."""
+    rows = [cells_of(line, opening.format) for line in lines]
+    index = find_header(rows, opening)
+    if opening.format.skip_rows is None and not known_names(rows[index], opening.expected):
+        index = _below_titles(lines, rows, index, first, opening.format)
+    below = index + 1 + _is_underline(lines[index + 1 : index + 2])
+    return name_columns(rows[index], rows[below:], first + index, opening), below
+
+
+def _below_titles(
+    lines: Sequence[str], rows: Sequence[Sequence[str]], index: int, first: int, format: Format
+) -> int:
+    """A title runs across the columns' borders, so its pieces look like names."""
+    borders = [start for start, _ in places_of(format) if start]
+
+    def runs_across(line: str) -> bool:
+        return any(re.fullmatch(r"\S\S", line[at - 1 : at + 1]) for at in borders)
+
+    titles = list(takewhile(lambda line: runs_across(line) or not line.strip(), lines[index:]))
+    lower = index + len(titles)
+    if not titles or lower == len(lines) or not looks_like_names(rows[lower]):
+        return index
+    underlined = _is_underline(lines[lower + 1 : lower + 2])
+    heads = heads_values([rows[lower], *rows[lower + 1 + underlined :]], 0)
+    set_apart = not is_filled(rows[lower - 1])
+    if underlined or (heads and set_apart):
+        return lower
+    if heads:
+        raise rows_above_header(first + lower)
+    return index
+
+
+def _is_underline(lines: Sequence[str]) -> bool:
+    return any(map(_UNDERLINE.fullmatch, lines))
+
+
+def padding_of(lines: Sequence[str], format: Format) -> Padding:
+    wanted = format.record_type or ""
+    rows = [line for line in lines if line.startswith(wanted) and line.strip()]
+    alike = (line.lstrip().casefold().startswith(wanted.casefold()) for line in lines)
+    if wanted and not rows and any(alike):
+        raise Refusal(
+            "record_type",
+            f"None of the first lines starts with the `record_type` {wanted}, but some do in "
+            "another letter case or after spaces. Spell it as the file does.",
+        )
+    encoding = codecs.lookup(format.encoding).name.removesuffix("-sig")
+    line_bytes = _line_bytes(rows, format, encoding)
+    if line_bytes:
+        rows = [in_characters(line, line_bytes, encoding, format) for line in rows]
+    return Padding(0 if format.trim else _shortest(rows, format), line_bytes, encoding)
+
+
+def _line_bytes(rows: Sequence[str], format: Format, encoding: str) -> int | None:
+    sizes = {len(line.encode(encoding, "replace")) for line in rows}
+    plain = {len(line) for line in rows if line.isascii()} or {sum(format.widths)}
+    return sizes.pop() if len(sizes) == 1 and sizes == plain else None
+
+
+def in_characters(line: str, line_bytes: int, encoding: str, format: Format) -> str:
+    """A line that was padded to so many bytes, padded to as many characters instead."""
+    data = line.encode(encoding, "replace")
+    if len(data) != line_bytes:
+        return line
+    borders = sorted(
+        {0, line_bytes, *(at + step for at, n in places_of(format) for step in (0, n))}
+    )
+    try:
+        pieces = (data[start:stop] for start, stop in pairwise(borders))
+        return "".join(piece.decode(encoding).ljust(len(piece)) for piece in pieces)
+    except UnicodeDecodeError:  # a border inside a character: the widths are not in bytes
+        return line
+
+
+def _shortest(rows: Sequence[str], format: Format) -> int:
+    """Where spaces at the ends of lines were dropped, a short line only has empty last fields.
+
+    Numbers that end at their field's end have no spaces to drop, so a shorter one is cut off.
+    """
+    start, size = max(places_of(format))
+    cells = [cell for line in rows if (cell := line[start : start + size]).strip()]
+    whole = [cell for cell in cells if len(cell) == size]
+    if whole and all(map(_NUMBER.fullmatch, whole)):
+        digits = {len(cell.lstrip(" 0")) for cell in whole}
+        zeros = any(re.match(r" *0[0-9]", cell) for cell in whole)
+        if len(digits) > 1 or zeros or len(whole) == len(cells):
+            return start + size
+    trimmed = len(whole) < len(cells) and not any(line.endswith(" ") for line in rows)
+    return 0 if trimmed else start + 1
