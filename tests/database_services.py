@@ -116,7 +116,8 @@ def mariadb_server():
         command = [install, *shared, "--auth-root-authentication-method=normal", "--skip-test-db"]
         subprocess.run(command, check=True, capture_output=True)
         (folder / "users.sql").write_text(
-            f"GRANT ALL ON *.* TO loader@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+            f"GRANT ALL ON *.* TO loader@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'"
+            " WITH GRANT OPTION;\n"
         )
         server = Server("mysql", free_port())
         options = (

@@ -295,3 +295,58 @@ def test_a_column_with_no_type_that_fills_later(site, sqlite, feed):
     sqlite.sql("DELETE FROM t", "INSERT INTO t VALUES (2, 6)")
     assert site.run().exit_code == 0
     assert site.rows("v") == [(None,), (1.5,), (6.0,)]
+
+
+def add_rows(database, *rows):
+    database.sql(*(f"INSERT INTO t VALUES ({number}, '{at}')" for number, at in rows))
+
+
+@pytest.mark.parametrize("feed", [{}, {"mode": "upsert", "key": ["id"]}])
+def test_a_cursor_that_gains_a_zone_loses_no_row(site, postgres, feed):
+    postgres.sql("CREATE TABLE t (id int, at timestamp)")
+    add_rows(postgres, (0, "2026-01-01 09:00"), (1, "2026-01-01 10:00"))
+    follow(site, postgres, format={"timezone": "Asia/Tokyo"}, **feed).run()
+    postgres.sql("ALTER TABLE t ALTER at TYPE timestamptz USING at AT TIME ZONE 'Asia/Tokyo'")
+    for number in (2, 3):
+        add_rows(postgres, (number, f"2026-01-01 1{number}:00+09"))
+        assert site.run().exit_code == 0
+    assert site.rows("id") == [(0,), (1,), (2,), (3,)]
+
+
+def test_a_cursor_that_gains_an_unknown_zone_doubles_no_row(site, postgres):
+    postgres.sql("CREATE TABLE t (id int, at timestamp)")
+    add_rows(postgres, (1, "2026-01-01 10:00"))
+    follow(site, postgres).run()
+    postgres.sql("ALTER TABLE t ALTER at TYPE timestamptz USING at AT TIME ZONE 'Asia/Tokyo'")
+    assert "format.timezone" in refusal(site.run())
+    assert site.rows("id") == [(1,)]
+
+
+@pytest.mark.parametrize("other", [{"table": "main.t"}, {"query": "SELECT * FROM t"}])
+def test_a_source_under_another_name_adds_no_row_twice(site, sqlite, other):
+    sqlite.sql("CREATE TABLE t (id int, at int)")
+    usual = {"database": sqlite.url, "cursor": "at"}
+    for number, source in enumerate([{"table": "T"}, other, other, {"table": "T"}]):
+        add_rows(sqlite, (number, number // 2))
+        assert site.define(source=usual | source).run().exit_code == 0
+    site.run(refresh=True)
+    assert site.rows("id") == [(0,), (1,), (2,), (3,)]
+
+
+def test_sqlite_times_with_offsets_go_by_their_instants(site, sqlite):
+    sqlite.sql("CREATE TABLE t (id int, at text)")
+    add_rows(sqlite, (1, "2026-01-01T14:00:00+01:00"), (2, "2026-01-01T15:00:00+01:00"))
+    follow(site, sqlite).run()
+    sqlite.sql("UPDATE t SET id = -1 WHERE id = 1")
+    for number in (3, 4):
+        add_rows(sqlite, (number, f"2026-01-01T10:0{number}:00-05:00"))
+        site.run()
+    assert site.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+def test_a_uuid_can_be_the_cursor(site, postgres):
+    postgres.sql("CREATE TABLE t (id int, at uuid)")
+    for number in (1, 2):
+        add_rows(postgres, (number, f"{number:032}"))
+        assert follow(site, postgres).run().exit_code == 0
+    assert site.rows("id") == [(1,), (2,)]

@@ -325,3 +325,26 @@ def test_a_new_column_that_sqlite_takes_only_in_a_new_table(site, sqlite):
         site.deliver(f"2026-01-0{number}.csv", content)
         assert site.run().exit_code == 0
     assert_equal(site, sqlite, "id", "OID")
+
+
+def test_a_bare_name_keeps_its_marker_on_a_longer_search_path(site, postgres):
+    site.deliver("2026-01-01.csv", "id\n1\n")
+    publishing(site, postgres).run()
+    name = postgres.url.rpartition("/")[2]
+    postgres.sql(
+        "CREATE SCHEMA first",
+        "CREATE TABLE first._forebay_published (LIKE public._forebay_published)",
+        f"ALTER DATABASE {name} SET search_path = first, public",
+    )
+    site.deliver("2026-01-02.csv", "id\n2\n")
+    assert site.run().exit_code == 0
+    assert postgres.sql("SELECT id FROM public.copy ORDER BY 1") == [("1",), ("2",)]
+
+
+def test_a_database_that_replicates_all_tables(site, postgres):
+    postgres.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    publishing(site, postgres, mode="replace")
+    for number in (1, 2):
+        site.deliver(f"2026-01-0{number}.csv", f"id\n{number}\n")
+        assert site.run().exit_code == 0
+    assert_equal(site, postgres, "id")

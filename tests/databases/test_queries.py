@@ -8,7 +8,7 @@ from datetime import date
 
 import polars as pl
 import pytest
-from database_services import PASSWORD
+from database_services import PASSWORD, refusal
 from services import missing
 
 from forebay.definition.database import DatabaseSource
@@ -169,3 +169,18 @@ def test_a_connection_that_dies_mid_transfer_is_a_system_fault(
     with pytest.raises(SystemFault, match="run again"):
         ask(database.url, slow)
     cutter.join()
+
+
+def test_a_result_that_the_server_cuts_short_is_refused(site, mariadb):
+    steps = "WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 5000)"
+    source = {"database": mariadb.url, "query": f"{steps} SELECT n FROM s"}
+    message = refusal(site.define(source=source).run())
+    assert "only part of the result" in message
+    site.define(source=source | {"database": mariadb.url + message.rpartition(" ")[2]}).run()
+    assert len(site.table()) == 5000
+
+
+@pytest.mark.parametrize("option", ["sslmode=require", "connect_timeout=x", "ssl_ca=none.pem"])
+def test_a_wrong_option_in_a_mysql_url_is_named(tmp_path, mariadb, option):
+    with pytest.raises(UsageError, match=option.partition("=")[0]):
+        query_rows(f"{mariadb.url}?{option}", "SELECT 1", {}, tmp_path)

@@ -229,3 +229,21 @@ def test_a_partition_is_no_table_of_its_own(postgres, tmp_path):
     )
     for table, name in ((None, "whole"), ("public.*", "public.whole"), ("share", "share")):
         assert [one.name for one in describe_tables(postgres.url, tmp_path, table)] == [name]
+
+
+def test_a_zero_date_does_not_shift_the_other_instants(site, mariadb):
+    mariadb.sql(
+        "CREATE TABLE t (id int, at timestamp null)",
+        "INSERT INTO t VALUES (1, '2026-01-01 12:00:00'), (2, '0000-00-00 00:00:00')",
+    )
+    format = {"timezone": "Europe/Berlin", "null_values": ["0000-00-00 00:00:00"]}
+    source = {"database": mariadb.url, "table": "t"}
+    site.define(source=source, format=format, columns={"id": "integer", "at": "timestamp"}).run()
+    assert site.rows("id", "at") == [(1, datetime(2026, 1, 1, 12, tzinfo=UTC)), (2, None)]
+
+
+def test_bytes_in_arrays_do_not_follow_the_servers_setting(site, postgres):
+    name = postgres.url.rpartition("/")[2]
+    postgres.sql(f"ALTER DATABASE {name} SET bytea_output = escape")
+    site.define(source={"database": postgres.url, "query": "SELECT ARRAY['a'::bytea] b"}).run()
+    assert site.rows("b") == [(r'["\\x61"]',)]

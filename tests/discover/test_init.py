@@ -306,6 +306,21 @@ def test_a_password_is_not_written_down(site, postgres, monkeypatch):
     assert site.run().exit_code == 0
 
 
+@pytest.mark.parametrize("login", ["slash:{}@", "slash@"])
+def test_nor_is_one_with_a_slash_or_in_an_option(site, mariadb, monkeypatch, login):
+    secret = "Xk9/Qz7vv2w"
+    mariadb.sql(
+        "CREATE TABLE t (id INT INVISIBLE AUTO_INCREMENT PRIMARY KEY, n INT)",
+        "INSERT INTO t VALUES (1)",
+        f"GRANT SELECT ON * TO slash@'127.0.0.1' IDENTIFIED BY '{secret}'",
+    )
+    url = f"mysql://{login.format(secret)}{mariadb.url.rpartition('@')[2]}"
+    monkeypatch.setenv("FOREBAY_PASSWORD", secret)
+    _, said = init(site, source=url if secret in url else f"{url}?passwd={secret}")
+    assert "Qz7" not in (site.folder / "forebay.yaml").read_text() + said
+    assert site.run().exit_code == 0
+
+
 def test_a_sqlite_file_by_its_path(site):
     with closing(sqlite3.connect(site.folder / "shop.db")) as database:
         database.executescript('CREATE TABLE "a/b" (id INTEGER); INSERT INTO "a/b" VALUES (1)')

@@ -167,23 +167,9 @@ def test_files_of_two_layouts_merge_and_an_empty_one_is_quarantined(site):
     assert site.rows("ID", "Name", "Age") == [(None, "Ada", "36"), ("7", "Bo", "41")]
 
 
-def test_fixed_width_counts_characters_and_sets_cut_lines_aside(site, load):
-    text = "id name  sum\n1  Zoë    10\n\n2  Bo\n3  Cy     30 more\n4          5\n"
-    format = {"widths": [3, 6, 3]}
-    load(
-        "a.txt",
-        text,
-        format=format,
-        max_rejects=2,
-        columns={"id": "integer", "name": "string", "sum": "integer"},
-    )
-    assert site.rows("_line", "id", "name", "sum") == [(2, 1, "Zoë", 10), (6, 4, None, 5)]
-    assert site.project.rejects("t")["line"].to_list() == [4, 5]
-
-
-def test_fixed_width_lines_may_have_lost_their_last_spaces(site, load):
-    load("a.txt", "1 Ada\n2\n", format={"widths": [2, 8], "header": False})
-    assert site.rows("Prop_0", "Prop_1") == [("1", "Ada"), ("2", None)]
+def test_a_stray_quote_in_another_record_type_is_no_bad_row(site, load):
+    load("a.dat", 'H,2026\nD,1,x\nA,"Big" Al,y\nD,2,y\n', format={"record_type": "D"})
+    assert site.rows("Prop_1") == [("1",), ("2",)]
 
 
 @pytest.mark.parametrize(

@@ -198,3 +198,11 @@ def test_a_nul_in_a_name_needs_an_alias(site, refusal):
     assert "NUL" in refusal("a.jsonl", '{"a\\u0000b": 1}')
     site.define(source="inbox/*", columns={"ab": {"type": "integer", "aliases": ["a\0b"]}}).run()
     assert site.rows("ab") == [(1,)]
+
+
+@pytest.mark.parametrize("beside", [1.5, "text"])
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_null_values_take_a_number_as_written_under_any_decimal_mark(site, load, beside, repeats):
+    lines = "".join(json.dumps({"n": one}) + "\n" for one in [-9.9, beside] * repeats)
+    load("a.jsonl", lines, format={"null_values": ["-9.9"], "decimal": ","})
+    assert site.table()["n"].null_count() == repeats

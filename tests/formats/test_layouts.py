@@ -117,3 +117,17 @@ def test_one_record_type_of_real_meter_files(site):
     assert [name for name, status in site.statuses() if status != "loaded"] == [
         "Example_NEM12_missing_header.csv"
     ]
+
+
+@pytest.mark.parametrize("when", [{"file": "de_*"}, {"first_cell": "konto"}])
+def test_a_file_that_its_layout_cannot_read_does_not_load_under_the_next(refusal, when):
+    german = {"decimal": ",", "thousands": ".", "encoding": "windows-1252"}
+    layouts = [{"name": "de", "when": when, "format": german}, {"name": "usual"}]
+    assert "marked as UTF-8" in refusal("de_1.csv", "\ufeffkonto;n\na;1.250\n", layouts=layouts)
+
+
+def test_layouts_for_the_same_files_may_try_encodings_in_turn(site, load):
+    old = {"name": "old", "when": {"file": "a*"}, "format": {"encoding": "latin-1"}}
+    layouts = [{"name": "new", "when": {"file": "a*"}}, old]
+    load("a.csv", "id,name\n1,Zoë\n".encode("latin-1"), layouts=layouts)
+    assert site.rows("name") == [("Zoë",)]

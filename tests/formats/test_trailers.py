@@ -84,3 +84,15 @@ def test_a_loaded_file_whose_numbers_add_up_stays_readable(site, load):
     load("a.csv", file_of(["1", "NA"], "1"), format=FORMAT | {"null_values": "NA"})
     assert site.define(source="inbox/*", format=FORMAT).project.rebuild("t").exit_code == 0
     assert site.project.verify().exit_code == 0
+
+
+@pytest.mark.parametrize("kind", [{}, {"widths": [2, 2]}, {"record_type": "D"}])
+def test_a_trailer_tells_a_quiet_day_from_lost_rows(site, kind):
+    format = {"skip_rows": 1, "header": False, "trailer": {"pattern": r"T,(?P<rows>\d+)"}, **kind}
+    site.define(source="inbox/*", format=format, columns={"a": "string", "b": "string"})
+    site.deliver("a.dat", "H,1\nT,0\n")
+    site.deliver("b.dat", "H,2\nT,5\n")
+    site.run()
+    assert site.statuses() == [("a.dat", "loaded"), ("b.dat", "quarantined")]
+    assert site.cli("compare", "inbox/a.dat", "t").returncode == 0
+    assert "counts 5 rows" in site.cli("compare", "inbox", "t").stderr

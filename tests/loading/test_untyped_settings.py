@@ -184,3 +184,47 @@ def test_a_differing_row_counts_for_an_unsure_order_wherever_the_file_is_cut(sit
     between = "".join(f"{number},x,\n" for number in range(3, 300))
     site.deliver("2026-01-01.csv", f"id,v,at\n1,b,0008\n1,a,0009\n{between}1,a,000A\n")
     assert site.define(**ORDERED).run(memory=memory).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [("0/9FFFFFF", "0/10000000"), ("bin.3:999", "bin.3:1000"), ("9F", "10A"), ("1/FF", "10/0")],
+)
+def test_numbers_of_several_lengths_inside_text_have_no_sure_order(site, older, newer):
+    site.define(**ORDERED)
+    assert day(site, 1, f"id,v,at\n1,old,{older}\n1,new,{newer}\n").exit_code == 1
+    assert site.deliveries()[0]["reasons"][0]["code"] == "order_by"
+
+
+def test_numbers_in_the_same_places_of_a_text_do(site):
+    site.define(**ORDERED)
+    assert day(site, 1, "id,v,at\n1,new,0/1A\n1,old,0/19\n2,new,1/100\n").exit_code == 0
+    assert site.rows("v") == [("new",), ("new",)]
+
+
+def test_deletes_with_a_null_object_do_not_excuse_a_dropped_column(site):
+    site.define(source="inbox/{date}.jsonl", mode="upsert", key="id", deleted_when={"op": "D"})
+    for number, (op, after) in enumerate([("I", '{"v":1,"w":2}'), ("D", "null"), ("I", '{"v":1}')]):
+        site.deliver(f"2026-01-0{number + 1}.jsonl", f'{{"id":1,"op":"{op}","after":{after}}}')
+        site.run()
+    assert [status for _, status in site.statuses()] == ["loaded", "loaded", "quarantined"]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "history"])
+def test_a_bare_delete_needs_no_partition(site, mode):
+    feed = {"snapshot": "changes", "deleted_when": {"op": "D"}, "partition_by": "r"}
+    site.define(source=CSV, mode=mode, key="id", **feed)
+    day(site, 1, "id,op,r,v\n1,I,eu,a\n2,I,us,b\n")
+    assert day(site, 2, "id,op\n1,D\n").exit_code == 0
+    for check in (site.project.verify, lambda: site.project.rebuild("t"), site.project.verify):
+        assert check().exit_code == 0
+        assert site.project.show("t")["id"].to_list() == ["2"]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "history"])
+def test_a_corrected_snapshot_is_counted_against_the_day_before(site, mode):
+    site.define(source=CSV, mode=mode, key="id", snapshot="full")
+    day(site, 1, "id,v\n1,a\n2,a\n3,a\n")
+    day(site, 2, "id,v\n1,a\n2,b\n3,a\n")
+    keys = day(site, 2, "id,v\n1,a\n2,c\n").to_json()["feeds"][0]["keys"]
+    assert keys == {"new": 0, "changed": 1, "deleted": 1, "unchanged": 1}

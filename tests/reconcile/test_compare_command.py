@@ -198,3 +198,30 @@ def test_a_pair_that_fails_leaves_no_earlier_result(run, tmp_path):
     (tmp_path / "b.parquet").unlink()
     assert run("--suite", "s.yaml", "--out", "diff")[0] == 2
     assert not list((tmp_path / "diff/p").iterdir())
+
+
+def test_a_comparison_that_fails_leaves_no_earlier_pass_behind(site):
+    site.deliver("a.csv", "id\n1\n")
+    words = ["--junit", "j.xml", "--out", "out"]
+    assert site.cli("compare", "inbox/a.csv", "inbox/a.csv", *words).returncode == 0
+    assert site.cli("compare", "inbox/a.csv", "inbox/b.csv", *words).returncode == 2
+    assert 'errors="1"' in (site.folder / "j.xml").read_text()
+    assert not list((site.folder / "out").iterdir())
+
+
+@pytest.mark.parametrize(
+    "words", [["--out", "inbox"], ["--junit", "inbox/changed.csv"], ["--junit", "inbox"]]
+)
+def test_results_never_overwrite_a_side(site, words):
+    side = site.deliver("changed.csv", "id\n1\n")
+    assert site.cli("compare", side, side, *words).returncode == 2
+    assert side.read_text() == "id\n1\n"
+
+
+def test_the_files_of_a_folder_are_joined_by_their_aliases(site):
+    site.define(source="inbox/*", columns={"id": "integer", "name": {"aliases": ["full_name"]}})
+    site.deliver("a.csv", "id,full_name\n1,a\n")
+    site.deliver("b.csv", "id,name\n2,b\n")
+    site.run()
+    for other in ("t", "inbox"):
+        assert site.cli("compare", "inbox", other, "--contract=t", "--key=name").returncode == 0

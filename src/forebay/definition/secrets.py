@@ -8,7 +8,11 @@ from urllib.parse import quote, quote_plus, unquote
 MASK = "***"
 
 _known: set[str] = set()
-_URL_PASSWORD = re.compile(r"(://[^\s:/]*:)([^\s/]+)(?=@)")
+# A database's URL works with a slash in its password. In any other, a slash ends the server.
+_DATABASE = r"(?:postgres|mysql|mariadb|oracle|mssql)[\w+]{0,30}"
+_URL_PASSWORD = re.compile(
+    rf"({_DATABASE}://[^\s:/]*:|://[^\s:/]*:(?=[^\s/]+@))([^\s/]+|[^\s@]+)(?=@)"
+)
 SECRET_OPTION = (
     "[\\w.-]{0,40}(?:password|passwd|pwd|secret|token)[\\w.-]{0,40}|sig|accountkey|odbc_connect"
 )

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from forebay.definition.agreement import is_feed_name
 from forebay.definition.contract import name_key
-from forebay.definition.secrets import conceal_passwords
+from forebay.definition.secrets import SECRET_OPTION, conceal_passwords
 
 SCHEMA_FILE = "forebay.schema.json"
 
@@ -19,7 +19,7 @@ _PLAIN = re.compile(r"[A-Za-z_][\w ./-]*(?<! )|decimal\(\d+,\d+\)", re.ASCII)
 _SPECIAL_WORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _PASSWORDS = re.compile(
-    r"(?i)(^[\w+]+://[^:/]*:)([^/]+)(?=@)|([?&](?:password|pwd|odbc_connect)=)([^&]+)"
+    rf"(?i)(^[\w+]+://[^:/]*:)([^/]+|[^@]+)(?=@)|([?&](?:{SECRET_OPTION})=)([^&]+)"
 )
 
 
@@ -69,8 +69,12 @@ class Proposal:
             for name, value in os.environ.items()
             if value == password and re.search("PASS|PW|SECRET", name.upper())
         ]
-        name = min(holders, default="FOREBAY_PASSWORD")
-        self.notes.append(f"The password is not written down. Runs take it from ${name}.")
+        option = (found[3] or "").strip("?&=")
+        # An option's secret may stand beside the login's, and be another.
+        alone = len(_PASSWORDS.findall(found.string)) == 1
+        word = option if option and not alone else "password"
+        name = min(holders, default=re.sub(r"\W", "_", f"FOREBAY_{word}").upper())
+        self.notes.append(f"The {word} is not written down. Runs take it from ${name}.")
         return f"{found[1] or found[3]}${{env:{name}}}"
 
     def to_json(self) -> dict[str, Any]:

@@ -188,18 +188,18 @@ class Flattener:
         if kinds == {Number}:
             return in_format(number_cells(route, pl.Series(values, dtype=pl.String)), self._format)
         texts = pl.Series(
-            values if kinds == {str} else list(map(self._as_text, values)), dtype=pl.String
+            values if kinds == {str} else list(map(_as_text, values)), dtype=pl.String
         )
         tidy = tidy_column(texts, self._format)
         if Number in kinds:
             numbers = pl.Series([type(one) is Number for one in values])
-            tidy = texts.zip_with(numbers & texts.str.contains(_WHOLE), tidy)
+            marked = in_format(Cells(route, "string", texts), self._format).values
+            tidy = marked.zip_with(numbers, tidy)
         return Cells(route, "string", tidy)
 
-    def _as_text(self, value: Any) -> str | None:
-        if isinstance(value, Number):
-            return value.replace(".", self._format.decimal)
-        return value if value is None or isinstance(value, str) else spell_json(value)
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else spell_json(value)
 
 
 def _spread(cells: Cells, places: Collection[int], rows: int) -> Cells:
@@ -216,8 +216,15 @@ def in_format(numbers: Cells, format: Format) -> Cells:
     `null_values` passes over a whole number, as it does where the whole column has those.
     """
     texts = numbers.values
-    if texts.dtype == pl.String and format.decimal != ".":
-        texts = texts.str.replace(".", format.decimal, literal=True)
-    if texts.dtype == pl.String and format.null_values:
-        texts = texts.zip_with(texts.str.contains(_WHOLE), tidy_column(texts, format))
+    if texts.dtype != pl.String:
+        return numbers
+    texts = _without_nulls(texts, format)
+    if format.decimal != ".":
+        texts = _without_nulls(texts.str.replace(".", format.decimal, literal=True), format)
     return numbers._replace(values=texts)
+
+
+def _without_nulls(numbers: pl.Series, format: Format) -> pl.Series:
+    if not format.null_values:
+        return numbers
+    return numbers.zip_with(numbers.str.contains(_WHOLE), tidy_column(numbers, format))

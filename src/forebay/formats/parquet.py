@@ -1,11 +1,12 @@
 """Parquet, in the types that it states."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -26,6 +27,9 @@ from forebay.kernel.nested_times import settle_nested
 from forebay.kernel.spelling import spell
 
 _MOST_SLICES = 32
+_CLOCK_TIME = r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2} [0-9:.]+$"
+NOTES = "forebay"
+"""The key in an extract's footer."""
 
 
 class _Span(NamedTuple):
@@ -39,6 +43,8 @@ class ParquetReader:
     plain: bool
     """Whether Polars, which is faster than pyarrow, reads this file rightly."""
     int96: tuple[str, ...]
+    in_utc: tuple[str, ...]
+    """The places of text columns whose times are in UTC, and may not say so."""
 
     def read(self, parts: Sequence[tuple[_Span, Bytes]]) -> Rows:
         frames = []
@@ -48,6 +54,8 @@ class ParquetReader:
                 lines = pl.int_range(span.run.rows, eager=True) + (span.run.first + 1)
                 cells = storable(settle_nested(found, self.format))
             cells = tidy_text(cells, self.format, keep_empty=True)
+            if self.in_utc:
+                cells = cells.with_columns(pl.col(self.in_utc).str.replace(_CLOCK_TIME, "${0}Z"))
             frames.append(numbered(cells.insert_column(0, lines.alias("line")), part))
         return Rows(stack(frames), NO_BROKEN_ROWS)
 
@@ -84,7 +92,9 @@ def open_file(opening: Opening) -> Document:
         )
         plain = not (int96 or odd) and len(set(schema.names)) == len(names)
         top_int96 = tuple(name for name in int96 if name in schema.names)
-        reader = ParquetReader(opening.format, plain, top_int96)
+        reader = ParquetReader(
+            opening.format, plain, top_int96, _in_utc(footer, schema, opening.format)
+        )
         # A wide group has few pages to a column, and each slice of it decodes whole ones. There
         # is room for longer slices, since typed cells are not held as text as well.
         size = opening.split_size * min(3, 1 + len(leaves) // 50)
@@ -98,6 +108,20 @@ def open_file(opening: Opening) -> Document:
     file_size = opening.path.stat().st_size
     splits = [Split(reader, _Span(file_size, run), run.weight, run.rows) for run in runs]
     return opening.document(opening.path, names, splits, types=types, headed=True)
+
+
+def notes_in(footer: pq.FileMetaData) -> dict[str, Any]:
+    return dict(json.loads((footer.metadata or {}).get(NOTES.encode(), "{}")))
+
+
+def _in_utc(footer: pq.FileMetaData, schema: pa.Schema, format: Format) -> tuple[str, ...]:
+    """An extract has a column of instants as text if one is no time, as MySQL's zero date is."""
+    retyped = {} if format.timezone == "UTC" else notes_in(footer).get("retyped", {})
+    return tuple(
+        str(at)
+        for at, name in enumerate(schema.names)
+        if retyped.get(name) == ["instant", "string"]
+    )
 
 
 def to_polars(table: pa.Table) -> pl.DataFrame:

@@ -64,18 +64,18 @@ def bind(
     declared_order = [places[name] for name in contract if name in places]
     if feed.drift_rule == "add" or not contract:
         places |= dict(zip(surplus, unknown, strict=True))
-    for_deletes, unmet = _names_only_rows(feed, places), None
+    columns = tuple(
+        Bound(name, (rules and rules.type) or _natural_type(heading, place), place, rules)
+        for name, place in places.items()
+        for rules in [contract.get(name)]
+    )
+    for_deletes, unmet = is_bare(feed, tuple((one.name, one.type) for one in columns)), None
     try:
         _require(feed, places, heading, surplus)
     except Refusal as refusal:
         if not for_deletes:
             raise
         unmet = refusal.reason
-    columns = tuple(
-        Bound(name, (rules and rules.type) or _natural_type(heading, place), place, rules)
-        for name, place in places.items()
-        for rules in [contract.get(name)]
-    )
     _refuse_unstorable(columns)
     drift = []
     if contract and feed.drift_rule in ("reject", "exact"):
@@ -91,15 +91,14 @@ def bind(
 
 
 def is_bare(feed: Feed, shape: Shape | None) -> bool:
-    return _names_only_rows(feed, (name for name, _ in shape or ()))
-
-
-def _names_only_rows(feed: Feed, names: Iterable[str]) -> bool:
     """Whether these are the columns of a bare delete: those that settings name, and no values."""
     if not feed.deleted_when:
         return False
-    present, named = set(map(name_key, names)), set(map(name_key, feed.named_columns))
-    return named <= present <= named | set(map(name_key, feed.ignore))
+    types = {name_key(name): type_name for name, type_name in shape or ()}
+    needed = feed.model_copy(update={"partition_by": ()}).named_columns
+    valueless = set(map(name_key, (*feed.named_columns, *feed.ignore)))
+    filled = {name for name, type_name in types.items() if type_name != "null"}
+    return set(map(name_key, needed)) <= types.keys() and filled <= valueless
 
 
 def bind_as_loaded(feed: Feed, heading: Heading, layout: Layout | None, shape: Shape) -> Binding:

@@ -37,6 +37,8 @@ class Kind(IntEnum):
     TEXT = 3
     AMBIGUOUS = 4
     """It has two readings, as 01/02/2026 and 00001E05 do, and so no sure order at all."""
+    NUMBERED = 5
+    """Text with digits, such as 0/9FF. Each arrangement of it has a kind from this one on."""
 
 
 def sort_keys(frame: pl.DataFrame, feed: Feed) -> list[pl.Series]:
@@ -61,6 +63,12 @@ def is_sure(keys: pl.DataFrame) -> bool:
     return all(len(found) < 2 and Kind.AMBIGUOUS not in found for found in kinds)
 
 
+def _arrangement(texts: pl.Series) -> pl.Series:
+    """Equal where the numbers inside take the same places, so that text order is their order."""
+    outline = texts.str.replace_all("[0-9A-Za-z]", "0")
+    return outline.hash() % 2**31 + Kind.NUMBERED.value
+
+
 def _read(values: pl.Series, format: Format) -> tuple[pl.DataFrame, pl.Series]:
     """As text, 10 would come before 9."""
     texts = values.str.strip_chars()
@@ -81,11 +89,13 @@ def _read(values: pl.Series, format: Format) -> tuple[pl.DataFrame, pl.Series]:
         .then(Kind.CLOCK_TIME.value)
         .when(unread.str.strip_chars().str.contains(_LIKE_A_DATE_OR_NUMBER))
         .then(Kind.AMBIGUOUS.value)
+        .when(unread.str.contains("[0-9]"))
+        .then(_arrangement(unread))
         .when(unread.is_not_null())
         .then(Kind.TEXT.value)
     )
     left = unread.fill_null(times.str.extract(FINER_DIGITS))
     return (
         pl.DataFrame({"number": numbers, "time": instants, "value": left}),
-        pl.select(kinds.cast(pl.UInt8)).to_series(),
+        pl.select(kinds.cast(pl.UInt32)).to_series(),
     )

@@ -165,6 +165,10 @@ class State:
         query = "select 1 from every_delivery where not instr(name, ?) limit 1"
         return bool(self._one(query, text))
 
+    def unmarked_names(self) -> list[str]:
+        query = "select name from every_delivery except select name from every_mark"
+        return [name for (name,) in self._all(query)]
+
     def last_sequence(self) -> int:
         return self._one("select sequence from every_delivery order by 1 desc limit 1") or 0
 

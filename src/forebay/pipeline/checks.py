@@ -225,9 +225,10 @@ class DateChecks:
         untyped = (name for name in self._feed.order_by if not self._feed.declared_type(name))
         message = (
             f"Some rows share a key, and their `order_by` ({listing(untyped)}) does not say which "
-            "is last: it mixes numbers, times and text, or has dates or numbers with two readings. "
-            "Declare its type under `columns`, with `formats` for dates, or as `string` to order "
-            f"it as text. To let Forebay guess, {self._release(delivery)}."
+            "is last: it mixes numbers, times and text, has numbers of several lengths inside "
+            "text, or has dates or numbers with two readings. Declare its type under `columns`, "
+            "with `formats` for dates, or as `string` to order it as text. "
+            f"To let Forebay guess, {self._release(delivery)}."
         )
         return Reason("order_by", message)
 

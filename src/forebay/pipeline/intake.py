@@ -85,6 +85,9 @@ class _Landing:
     def marks(self) -> Mapping[str, str]:
         return self._marks
 
+    def unmarked_names(self) -> list[str]:
+        return self._state.unmarked_names()
+
     def versions(self, name: str) -> list[Delivery]:
         return self._state.versions(name)
 

@@ -1,8 +1,8 @@
 """Keyed feeds: which days must be replayed, and the edits that follow from them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import polars as pl
@@ -35,6 +35,8 @@ class Replay:
     touching: list[Delivery] = field(default_factory=list)
     """Change feeds: the deliveries, gained or lost, whose keys are replayed."""
     since: int = BEGINNING
+    uncounted: datetime | None = None
+    """A day that only sets the scene: from nothing, all of its keys would count as new."""
 
 
 def replay_everything(state: State, feed: Feed) -> Replay:
@@ -54,7 +56,8 @@ def plan_replay(
     in_order = newest is None or min(changed) > newest
     if not in_order and (feed.mode == "upsert" or feed.valid_from):
         # The table does not keep what such a feed would need to join up again.
-        return replay_everything(state, feed)
+        plan = replay_everything(state, feed)
+        return _counting_changes(plan, state, feed, changed) if feed.mode == "upsert" else plan
     days: dict[datetime, Day] = {}
     for first in sorted(changed):
         date: datetime | None = first
@@ -65,10 +68,21 @@ def plan_replay(
     return Replay(sorted(days.values(), key=lambda day: day.date))
 
 
-def _since_last_clean_day(state: State, feed: Feed) -> list[Day]:
+def _counting_changes(
+    plan: Replay, state: State, feed: Feed, changed: Collection[datetime]
+) -> Replay:
+    """A changed day is counted against the day before it."""
+    days = plan.days
+    if days and days[0].date in changed:
+        days = _since_last_clean_day(state, feed, days[0].date) + days
+    first = next((day.date for day in days[:1] if state.date_before(day.date)), None)
+    return replace(plan, days=days, uncounted=first)
+
+
+def _since_last_clean_day(state: State, feed: Feed, before: datetime | None = None) -> list[Day]:
     days: list[Day] = []
     while not (days and days[0].clean) and (
-        date := state.date_before(days[0].date if days else None)
+        date := state.date_before(days[0].date if days else before)
     ):
         days.insert(0, day_in(state, date, feed))
     return days
@@ -134,7 +148,8 @@ def replay(
     versions = [] if plan.from_nothing else reader.versions
     stage = job.engine.run("comparing", [step] * reader.buckets, reader.sightings, versions)
     carried = [(to_micros(day.date), "unchanged", reader.carried) for day in plan.days]
-    return tasks, stage, _changes([*stage.values, carried])
+    changes = _changes([*stage.values, carried])
+    return tasks, stage, {date: one for date, one in changes.items() if date != plan.uncounted}
 
 
 def _reach(feed: Feed, plan: Replay) -> tuple[int, int | None]:

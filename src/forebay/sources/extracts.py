@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -112,11 +113,17 @@ class _Extractor:
         self, session: Session, query: Query, date: datetime | None, target: Path
     ) -> str | None:
         refresh, corrected = self.request.refresh, self._corrected_slot(date)
-        others = [one for one in self.versions if one.slot != corrected]
+        others = [one for one in self._under_any_name() if one.slot != corrected]
         standing = ("loaded",) if refresh else ("loaded", "retracted")
         taken = [one for one in others if one.status in standing]
         cursor = Cursor(
-            self.source.cursor or "", self.feed.key, taken, self.known.local_copy, refresh
+            self.source.cursor or "",
+            self.feed.key,
+            taken,
+            self.known.local_copy,
+            refresh,
+            self.name,
+            self.feed.format.timezone,
         )
         written = extract_newer(session, query, cursor, target, self._retyped())
         # An empty first extract is kept, since it gives the table its columns.
@@ -125,6 +132,20 @@ class _Extractor:
         # A second row that equals the last extract's only row is still a new row.
         start = _last_id(others, "loaded", "retracted")
         return hashlib.sha256(f"{written.digest} after {start}".encode()).hexdigest()
+
+    def _under_any_name(self) -> Sequence[Delivery]:
+        """`orders`, `public.orders` and a query may be one table. Its rows must come once."""
+        if self.feed.mode != "append":
+            return self.versions
+        found, folder = list(self.versions), posixpath.dirname(self.name)
+        for name in self.known.unmarked_names():
+            if (
+                name != self.name
+                and posixpath.dirname(name) == folder
+                and name.endswith(".parquet")
+            ):
+                found += self.known.versions(name)
+        return sorted(found, key=lambda one: one.sequence)
 
     def _retyped(self) -> dict[str, list[str]]:
         """A column that had to be loaded as text stays text: else its type would seem to change."""

@@ -67,6 +67,9 @@ class Known(Protocol):
     def marks(self) -> Mapping[str, str]:
         """Each name's mark when it was last fetched."""
 
+    def unmarked_names(self) -> list[str]:
+        """Those of extracts, since every file has a mark."""
+
     def versions(self, name: str) -> list[Delivery]:
         """Every delivery of a name, in the order of arrival."""
 

@@ -15,12 +15,13 @@ from pathlib import Path
 from forebay.definition.contract import name_key
 from forebay.delivery import Delivery
 from forebay.errors import UsageError
-from forebay.sources.databases.parquet import Written, read_notes, write_extract
+from forebay.sources.databases.cells import dtype_of
+from forebay.sources.databases.parquet import Written, columns_of, read_notes, write_extract
 from forebay.sources.databases.querying import column_types, extract
 from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.sieve import Sieve
 
-_MARK = "_forebay_mark"
+_MARK, _START = "_forebay_mark", "_forebay_start"
 _MARK_READERS: dict[str, Callable[[str], object]] = {
     "str": str,
     "int": int,
@@ -40,20 +41,27 @@ class Cursor:
     taken: Sequence[Delivery]
     """The extracts whose rows must not come again, oldest first."""
     local_copy: Callable[[Delivery], Path]
-    from_start: bool
+    refresh: bool
+    name: str
+    """What its extracts are called now. The mark of another is not this source's."""
+    timezone: str
+    """The feed's, in which it reads the times that state none."""
 
 
 def extract_newer(
     session: Session, query: Query, cursor: Cursor, target: Path, retyped: Mapping[str, list[str]]
 ) -> Written:
-    names = list(column_types(session, query))
+    names = list(types := column_types(session, query))
     column = _source_name(cursor.column, names)
-    mark, earlier = _starting_point(session, cursor, column)
+    rezoned = _changed_zone(cursor, column, types[column])
+    mark, earlier = (None, cursor.taken) if rezoned else _starting_point(session, cursor, column)
     quoted = f"q.{session.quote(column)}"
     if (start := session.look_back(mark)) is not None:
-        newer = f"{session.at_least(quoted, f':{_MARK}', start)} OR {quoted} IS NULL"
-        sql = f"SELECT * FROM ({query.sql}\n) q WHERE {newer}"
-        query = Query(sql, {**query.values, _MARK: start})
+        newer = session.at_least(quoted, f":{_START}", start)
+        if start != mark:
+            newer += f" AND {session.not_earlier(quoted, f':{_MARK}')}"
+        sql = f"SELECT * FROM ({query.sql}\n) q WHERE {newer} OR {quoted} IS NULL"
+        query = Query(sql, {**query.values, _START: start, _MARK: mark})
     # Asked first, so that a row which arrives meanwhile is past the mark, not behind it.
     greatest = session.greatest(quoted, query)
     state = {"column": column, "mark": _spell(mark if greatest is None else greatest), "also": []}
@@ -64,14 +72,35 @@ def extract_newer(
     offered = target.with_name(f"{target.name}.offered")
     try:
         extract(session, query, offered, retyped=retyped)
-        sieve = Sieve(offered, column, _source_key(cursor.key, names))
+        sieve = Sieve(offered, column, _source_key(cursor.key, names), cursor.timezone)
         state["also"] = [
             one.id for one in reversed(earlier) if sieve.strike_off(cursor.local_copy(one))
         ]
+        doubling = not (state["also"] or cursor.key or cursor.refresh)
+        if rezoned and doubling and any(one.rows_read for one in earlier):
+            raise _unrecognised(column, cursor.timezone)
         notes = read_notes(offered) | {"cursor": state}
         return write_extract(sieve.remaining(), sieve.empty, notes, target)
     finally:
         offered.unlink(missing_ok=True)
+
+
+def _changed_zone(cursor: Cursor, column: str, type_name: str) -> bool:
+    """Whether its times have gained or lost a zone, which gives the mark another meaning."""
+    if not cursor.taken or type_name not in ("timestamp", "instant"):
+        return False
+    before = columns_of(cursor.local_copy(cursor.taken[-1]))
+    other = dtype_of("timestamp" if type_name == "instant" else "instant")
+    return before.get(_matching(column, before.names()) or column) == other
+
+
+def _unrecognised(column: str, zone: str) -> UsageError:
+    return UsageError(
+        f"The cursor '{column}' has gained or lost its time zone. With times in {zone}, none of "
+        "the source's rows is one that was loaded, so they would all be added again. Set "
+        "`format.timezone` to the zone of the times that state none, and rebuild. If the rows "
+        "are all new, take them with --refresh."
+    )
 
 
 def _matching(wanted: str, names: Sequence[str]) -> str | None:
@@ -101,7 +130,7 @@ def _spell(mark: object) -> list[str] | None:
 
 def _starting_point(session: Session, cursor: Cursor, column: str) -> tuple[object, list[Delivery]]:
     """The value to start at, and the extracts that may hold rows from there on."""
-    if cursor.from_start or not cursor.taken:
+    if cursor.refresh or not cursor.taken or cursor.taken[-1].name != cursor.name:
         return None, list(cursor.taken)
     *older, newest = cursor.taken
     state = read_notes(cursor.local_copy(newest)).get("cursor", {})

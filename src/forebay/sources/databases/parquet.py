@@ -11,9 +11,9 @@ import polars as pl
 import polars_hash
 import pyarrow.parquet as pq
 
+from forebay.formats.parquet import NOTES, notes_in
 from forebay.sources.databases.cells import BATCH_BYTES
 
-_NOTES = "forebay"
 _GROUP_ROWS = 250_000
 _WRITING = {
     "store_schema": False,
@@ -56,14 +56,17 @@ def write_extract(
             writing.result()
             writing = background.submit(write, group)
         writing.result()
-        writer.add_key_value_metadata({_NOTES: json.dumps(notes)})
+        writer.add_key_value_metadata({NOTES: json.dumps(notes)})
     columns = [[name, str(dtype.base_type())] for name, dtype in empty.schema.items()]
     return Written(hashlib.sha256(json.dumps([columns, rows, total]).encode()).hexdigest(), rows)
 
 
 def read_notes(extract: Path) -> dict[str, Any]:
-    footer = pq.read_metadata(extract).metadata or {}
-    return dict(json.loads(footer.get(_NOTES.encode(), "{}")))
+    return notes_in(pq.read_metadata(extract))
+
+
+def columns_of(extract: Path) -> pl.Schema:
+    return pl.DataFrame(pq.read_schema(extract).empty_table()).schema
 
 
 def _arrow(frame: pl.DataFrame) -> Any:

@@ -1,15 +1,17 @@
 """Reads a database: small results, whole extracts, and what tables it has."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import StaticPool, create_engine, inspect
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SAWarning
 
 from forebay.definition.contract import name_key
 from forebay.definition.database import DatabaseSource
+from forebay.errors import UsageError
 from forebay.sources.databases.connecting import connect, vendor_part
 from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.statements import distinct_names, spell_name, without_ending
@@ -107,6 +109,10 @@ def _tables(session: Session, catalog: Any, table: str | None) -> list[tuple[str
     if table is not None and not table.endswith(".*"):
         return [session.find_table(table)]
     schema = (table.removesuffix(".*"),) if table else ()
+    if not schema and catalog.default_schema_name is None:
+        raise UsageError(
+            f"{session.place} names no database. Add /NAME to the URL, or give --table 'NAME.*'."
+        )
     return [
         (*schema, _stored_name(catalog, name))
         for name in sorted({*catalog.get_table_names(*schema)} - session.partitions(*schema))
@@ -122,9 +128,12 @@ def _stored_name(catalog: Any, name: str) -> str:
 
 def _describe(session: Session, catalog: Any, parts: tuple[str, ...]) -> TableDescription:
     types = column_types(session, Query(f"SELECT * FROM {session.quote(*parts)}"))
-    key = catalog.get_pk_constraint(parts[-1], ".".join(parts[:-1]) or None)
+    with warnings.catch_warnings(action="ignore", category=SAWarning):  # of types that it lacks
+        found = catalog.get_pk_constraint(parts[-1], ".".join(parts[:-1]) or None)
+    key = tuple(_stored_name(catalog, name) for name in found["constrained_columns"])
+    visible = set(map(name_key, key)) <= set(map(name_key, types))
     return TableDescription(
         spell_name(*parts),
         {name: _IN_A_TABLE.get(kind, kind) for name, kind in types.items()},
-        tuple(_stored_name(catalog, name) for name in key["constrained_columns"]),
+        key if visible else (),
     )

@@ -139,6 +139,10 @@ class Session(ABC):
         """The least value that a row which is later than the mark may have."""
         return mark
 
+    def not_earlier(self, column: str, placeholder: str) -> str:
+        """Of the rows that `look_back` reaches, a condition for those that the mark leaves."""
+        return f"{column} >= {placeholder}"
+
     def at_least(self, column: str, placeholder: str, value: object) -> str:
         """A condition that agrees with `greatest`."""
         return f"{column} >= {placeholder}"

@@ -1,6 +1,7 @@
 """Strikes the rows of earlier extracts off a new one, each as many times as it was taken."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,17 +13,18 @@ from forebay.definition.types import widest
 from forebay.kernel.columns import INSTANT
 from forebay.kernel.dtypes import polars_type, type_name
 from forebay.kernel.values import read_values
-from forebay.sources.databases.parquet import row_digests
+from forebay.sources.databases.parquet import columns_of, row_digests
 
 type _Compared = tuple[tuple[str, pl.DataType], ...]
 """Column names, each with the type in which it is compared."""
 
 
 class Sieve:
-    def __init__(self, offered: Path, cursor: str, key: Sequence[str]) -> None:
+    def __init__(self, offered: Path, cursor: str, key: Sequence[str], timezone: str) -> None:
         self._offered, self._cursor = offered, cursor
+        self._digest = partial(_digests, Format(timezone=timezone))
         self._key: _Compared = tuple((name, pl.String()) for name in key)
-        self.empty = _empty(offered)
+        self.empty = columns_of(offered).to_frame()
         self._unseen = pl.repeat(True, pq.read_metadata(offered).num_rows, eager=True)
         self._digests: dict[_Compared, pl.Series] = {}
         self._later_keys = pl.Series(dtype=pl.UInt128)
@@ -31,13 +33,13 @@ class Sieve:
 
     def strike_off(self, earlier: Path) -> bool:
         """Whether any offered row was in that extract. Give the newest extract first."""
-        before = self._respelled(_empty(earlier)).schema
+        before = self._respelled(columns_of(earlier).to_frame()).schema
         compared = _comparable(before, self.empty.schema, bool(self._key), self._cursor)
         if not (compared and self._unseen.any()):
             return False
         if compared not in self._digests:
             groups = _groups(self._offered)
-            self._digests[compared] = pl.concat(_digests(frame, compared) for frame in groups)
+            self._digests[compared] = pl.concat(self._digest(frame, compared) for frame in groups)
         taken = self._taken(earlier, before, compared)
         struck = _matched(self._digests[compared], self._unseen, taken)
         self._unseen &= ~struck
@@ -53,9 +55,9 @@ class Sieve:
         keyed = self._key and all(name in before for name, _ in self._key)
         rows, keys = [pl.Series(dtype=pl.UInt128)], [pl.Series(dtype=pl.UInt128)]
         for frame in self._within_reach(earlier, before):
-            rows.append(_digests(frame, compared))
+            rows.append(self._digest(frame, compared))
             if keyed:
-                keys.append(_digests(frame, self._key))
+                keys.append(self._digest(frame, self._key))
         if not keyed:
             return pl.concat(rows)
         # A key that went from A to B may go back to A at the same cursor value.
@@ -88,10 +90,6 @@ class Sieve:
 
 def _least(values: pl.Series) -> pl.Series:
     return values.to_frame("value").min().to_series()
-
-
-def _empty(extract: Path) -> pl.DataFrame:
-    return pl.DataFrame(pq.read_schema(extract).empty_table())
 
 
 def _groups(extract: Path, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
@@ -130,23 +128,21 @@ def _common(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
     return polars_type(wide) if wide else None
 
 
-def _digests(frame: pl.DataFrame, compared: _Compared) -> pl.Series:
+def _digests(format: Format, frame: pl.DataFrame, compared: _Compared) -> pl.Series:
     cells, nothing = frame.to_dict(), pl.Series([None]).new_from_index(0, frame.height)
     columns = [
-        _in_type(one, dtype).alias(str(place))
+        _in_type(one, dtype, format).alias(str(place))
         for place, (name, dtype) in enumerate(compared)
         for one in [cells.get(name, nothing).alias("")]
     ]
     return row_digests(pl.DataFrame(columns))
 
 
-def _in_type(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+def _in_type(values: pl.Series, dtype: pl.DataType, format: Format) -> pl.Series:
     if values.dtype in (dtype, pl.Binary):
         return values
     return (
-        read_values(values, "timestamp", Format()).values
-        if dtype == INSTANT
-        else values.cast(dtype)
+        read_values(values, "timestamp", format).values if dtype == INSTANT else values.cast(dtype)
     )
 
 

@@ -7,12 +7,15 @@ import polars as pl
 from pymysql.constants import FIELD_TYPE, FLAG
 from pymysql.cursors import SSCursor
 
+from forebay.errors import UsageError
 from forebay.sources.databases import cells
 from forebay.sources.databases.cells import Types
 from forebay.sources.databases.session import Query, Session
 from forebay.sources.databases.statements import distinct_names
 
 _BINARY_CHARSET = 63
+# GROUP_CONCAT's length, max_allowed_packet, and rows examined or steps of a recursion.
+_CUT_SHORT = (1260, 1301, 1931)
 _SIGNED_AND_UNSIGNED = {
     FIELD_TYPE.TINY: ("int8", "int16"),
     FIELD_TYPE.SHORT: ("int16", "int32"),
@@ -53,6 +56,18 @@ def read(session: Session, query: Query, types: Types) -> Iterator[pl.DataFrame]
         # PyMySQL would otherwise read the rest of an abandoned result, or fail on a lost one.
         if cursor._result:
             cursor._result.unbuffered_active = False
+    _refuse_cut_result(session)
+
+
+def _refuse_cut_result(session: Session) -> None:
+    """At some of its limits the server gives what it has so far, and only a warning says so."""
+    for _, code, message in session.run("SHOW WARNINGS"):
+        if int(code) in _CUT_SHORT:
+            raise UsageError(
+                f"The database {session.place} gave only part of the result: "
+                f"{message.rstrip('.')}. Raise that limit on the server, or in the URL, as in "
+                "?init_command=SET+max_recursive_iterations%3D100000"
+            )
 
 
 def _fields(session: Session, query: Query) -> list[Any]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import pymysql
 
+from forebay.definition.secrets import scrub
+from forebay.errors import UsageError
 from forebay.sources.databases.session import CONNECT_SECONDS, Query, Session
 
 # Full disks, too many connections, shutdowns, lock waits, deadlocks and killed statements.
@@ -20,15 +22,22 @@ class VendorSession(Session):
     errors = (pymysql.MySQLError,)
 
     def connect(self) -> Any:
-        named = {"connect_timeout": CONNECT_SECONDS, **self.connect_arguments()[1]}
-        connection = pymysql.connect(
-            **named | {"charset": "utf8mb4", "local_infile": self.writable}
-        )
+        try:
+            named = {"connect_timeout": CONNECT_SECONDS, **self.connect_arguments()[1]}
+            fixed = {"charset": "utf8mb4", "local_infile": self.writable, "defer_connect": True}
+            connection = pymysql.connect(**named | fixed)
+        except (TypeError, ValueError, AttributeError, OSError) as error:
+            raise UsageError(
+                f"The options in the URL of {self.place} ({', '.join(self.url.query)}) cannot be "
+                f"used: {scrub(str(error))}.\nExpected PyMySQL's, such as ssl_ca=FILE."
+            ) from None
+        connection.connect()
         # As plain text, a date would count as the number of its year.
         connection.encoders = {**connection.encoders, date: lambda day, _: f"DATE '{day}'"}
         with connection.cursor() as cursor:
             # TIMESTAMP cells come in the session's zone, and carry no offset.
             cursor.execute("SET time_zone = '+00:00', net_write_timeout = 3600")
+            cursor.execute("SET sql_safe_updates = 0, group_concat_max_len = 1073741824")
             if self.writable:
                 cursor.execute("SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'")
             else:

@@ -10,6 +10,7 @@ from forebay.sources.databases.session import CONNECT_SECONDS, Query, Session
 
 # Connection, rollback, resources, operator intervention, system and internal errors.
 _PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", "XX")
+_SOMETHING_DEPENDS = ("0A000", "2BP01")
 # libpq gives no state for a failure to connect.
 _WRONG_LOGIN = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied"
@@ -17,7 +18,7 @@ _WRONG_LOGIN = re.compile(
 )
 _SETTINGS = (
     "SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3; "
-    "SET standard_conforming_strings = on"
+    "SET standard_conforming_strings = on; SET bytea_output = hex"
 )
 
 
@@ -59,7 +60,11 @@ class VendorSession(Session):
     def message(self, error: Exception) -> str:
         details = getattr(error, "diag", None)
         if details and details.message_primary:
-            return ". ".join(filter(None, [details.message_primary, details.message_hint]))
+            # Other details may quote a row.
+            depending = details.message_detail if details.sqlstate in _SOMETHING_DEPENDS else None
+            return ". ".join(
+                filter(None, [details.message_primary, depending, details.message_hint])
+            )
         return str(error)
 
     def folded(self, part: str) -> str:
@@ -75,9 +80,12 @@ class VendorSession(Session):
         return {name for (name,) in rows}
 
     def greatest(self, column: str, rows: Query) -> object:
-        found = self.one_value(f"max({column})::text", rows)
+        """By sorting, since some types with an order, such as uuid, have no `max`."""
+        top = f"SELECT {column}::text FROM ({rows.sql}\n) q WHERE {column} IS NOT NULL"
+        order = f"ORDER BY {column} DESC LIMIT 1"
+        found = self.run(f"{top} {order}", **rows.values)
         # No later row could ever be greater than these.
-        if found in ("infinity", "Infinity", "NaN"):
+        if found and found[0][0] in ("infinity", "Infinity", "NaN"):
             finite = f"{column}::text NOT IN ('infinity', 'Infinity', 'NaN')"
-            return self.one_value(f"(max({column}) FILTER (WHERE {finite}))::text", rows)
-        return found
+            found = self.run(f"{top} AND {finite} {order}", **rows.values)
+        return found[0][0] if found else None

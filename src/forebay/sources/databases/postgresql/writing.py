@@ -1,13 +1,14 @@
 """Publishes to PostgreSQL with COPY."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
 lazy import polars as pl
 
 from forebay.errors import UsageError
+from forebay.sources.databases.session import Session
 from forebay.sources.databases.warehouse import Warehouse
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
@@ -31,15 +32,24 @@ class VendorWarehouse(Warehouse):
     longest_name = 63
     widen_column = "ALTER COLUMN {name} TYPE {type}"
 
+    def __init__(self, session: Session, parts: tuple[str, ...]) -> None:
+        """A bare name gets its schema, or a later table on the search path could hide its own."""
+        if len(parts) == 1:
+            ((schema,),) = session.run(
+                "SELECT coalesce((SELECT nspname FROM pg_catalog.pg_class c JOIN"
+                " pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE relname = :name::name"
+                " AND pg_table_is_visible(c.oid)), current_schema())",
+                name=parts[0],
+            )
+            parts = (schema, *parts) if schema else parts
+        super().__init__(session, parts)
+
     def exists(self) -> bool:
         # Not to_regclass, whose cache may not yet know of a table that a racing run has made.
-        schema = (
-            "nspname = :schema" if len(self.parts) > 1 else "nspname = ANY(current_schemas(false))"
-        )
         return bool(
             self.session.run(
                 "SELECT 1 FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n"
-                f" ON n.oid = relnamespace WHERE relname = :name::name AND {schema}",
+                " ON n.oid = relnamespace WHERE relname = :name::name AND nspname = :schema",
                 name=self.parts[-1],
                 schema=self.parts[-2:][0],
             )
@@ -55,6 +65,11 @@ class VendorWarehouse(Warehouse):
 
     def is_allowed(self, name: str) -> bool:
         return super().is_allowed(name) and name not in _SYSTEM_COLUMNS
+
+    def create(self, columns: Mapping[str, str]) -> None:
+        super().create(columns)
+        # Under logical replication, rows cannot be deleted from a table that has no identity.
+        self.define(f"ALTER TABLE {self.table} REPLICA IDENTITY FULL")
 
     def index(self, columns: Sequence[str]) -> None:
         super().index(columns)

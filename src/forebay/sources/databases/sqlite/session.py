@@ -14,7 +14,7 @@ from forebay.sources.databases.session import Query, Session
 _PASSING = ("BUSY", "LOCKED", "IOERR", "FULL", "NOMEM", "PROTOCOL", "INTERRUPT")
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-"
 _ZONED = re.compile(r"(?P<minute>\d{4}-\d\d-\d\d \d\d:\d\d)[\d:.]* ?(?:Z|(?P<offset>[+-][\d:]+))")
-_CLOCK_CHANGE = timedelta(hours=2)
+_BETWEEN_ZONES = timedelta(hours=26)
 _READ_WAIT_SECONDS, _WRITE_WAIT_SECONDS = 60, 3600
 
 
@@ -56,14 +56,18 @@ class VendorSession(Session):
         return f"{said}; select it as CAST(... AS BLOB)" if undecodable else said
 
     def look_back(self, mark: object) -> object:
-        """As text, a time comes before an earlier one with no fraction, or in summer time."""
+        """As text, a time comes before an earlier one with no fraction, or with another offset."""
         if not (zoned := _ZONED.fullmatch(mark) if isinstance(mark, str) else None):
             return mark
         with suppress(ValueError, OverflowError):
             minute = datetime.fromisoformat(zoned["minute"])
-            back = _CLOCK_CHANGE if zoned["offset"] else timedelta()
+            back = _BETWEEN_ZONES if zoned["offset"] else timedelta()
             return (minute - back).isoformat(" ", "minutes")
         return mark
+
+    def not_earlier(self, column: str, placeholder: str) -> str:
+        as_time = f"coalesce(julianday({column}) >= julianday({placeholder}), 1)"
+        return f"({_spaced(column)} >= {_spaced(placeholder)} OR {as_time})"
 
     def at_least(self, column: str, placeholder: str, value: object) -> str:
         if not (isinstance(value, str) and re.match(_DAY, value)):
