@@ -1,5 +1,6 @@
 """A project in a temporary folder, driven the way a user drives it."""
 
+import io
 import json
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import xlsxwriter
 from deltalake import DeltaTable, QueryBuilder
 
 import forebay
@@ -25,6 +27,20 @@ def read_delta(location, storage_options=None):
     """A Delta table as delta-rs reads it, with none of Forebay's code."""
     table = DeltaTable(str(location), storage_options=storage_options)
     return pl.DataFrame(QueryBuilder().register("t", table).execute("select * from t").read_all())
+
+
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                for place, value in enumerate(row):
+                    if value == "#N/A":
+                        sheet.write_formula(number, place, "=NA()", None, value)
+                    else:
+                        sheet.write(number, place, value)
+    return buffer.getvalue()
 
 
 class Site:

@@ -44,11 +44,36 @@ def test_a_line_that_is_cut_inside_its_last_number_is_a_bad_row(site, load, amou
 @pytest.mark.parametrize("before", [0, 1, 200])
 @pytest.mark.parametrize(("encoding", "name"), [("utf-8", "José"), ("shift_jis", "山田")])
 @pytest.mark.parametrize("in_bytes", [True, False])
-def test_widths_count_bytes_if_the_file_does(site, load, before, encoding, name, in_bytes):
+def test_widths_in_bytes_are_noticed_and_read(site, load, before, encoding, name, in_bytes):
     cell = name.encode(encoding).ljust(6) if in_bytes else name.ljust(6).encode(encoding)
     data = b"0001Ann   120000\n" * before + b"0002" + cell + b"120000\n"
-    load("a.txt", data, format=HEADLESS | {"encoding": encoding}, columns=COLUMNS)
+    format = HEADLESS | {"encoding": encoding}
+    delivery = load("a.txt", data, format=format, columns=COLUMNS)
+    if in_bytes:
+        assert "`widths_in: bytes`" in delivery["reasons"][0]["message"]
+        load("a.txt", data, format=format | {"widths_in": "bytes"}, columns=COLUMNS)
     assert site.rows("id", "name", "amount") == [(1, "Ann", 120000)] * before + [(2, name, 120000)]
+
+
+def test_a_header_in_bytes_and_a_border_inside_a_character(site, load):
+    text = "Größe Zahl\nZoë    12\nabcdefgé12\n"
+    load("a.txt", text, format={"widths": [8, 4], "widths_in": "bytes"}, max_rejects=1)
+    assert site.rows("Größe", "Zahl") == [("Zoë", "12")]
+    assert site.project.rejects("t")["value"].to_list() == ["abcdefgé12"]
+
+
+@pytest.mark.parametrize("width", [6, 8])
+def test_a_trimmed_line_is_not_cut_by_bytes_where_it_happens_to_fit(site, load, width):
+    format = {"widths": [7, 4, width], "header": False}
+    format |= {"widths_in": "characters"} if width == 6 else {}
+    load("a.txt", "Miller 1200Berlin\nMüller 3400Essen\n", format=format)
+    assert site.rows("Prop_1", "Prop_2") == [("1200", "Berlin"), ("3400", "Essen")]
+
+
+@pytest.mark.parametrize("last", [["012345", "AB1"], ["0.1234", "123.45", "7.5"]])
+def test_codes_and_fractions_may_be_aligned_to_the_left(site, load, last):
+    load("a.txt", "".join(f"0001Ann   {one}\n" for one in last), format=HEADLESS)
+    assert site.rows("Prop_2") == sorted((one,) for one in last)
 
 
 def test_a_mainframe_ends_lines_with_nl(site, load):

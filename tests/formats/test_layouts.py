@@ -72,12 +72,13 @@ def test_the_mapping_of_a_real_copy_activity(site, load):
     activity = json.loads(pipeline.read_text("utf-8-sig"))["properties"]["activities"][0]
     pairs = activity["typeProperties"]["translator"]["mappings"]
     sources = [pair["source"]["name"] for pair in pairs]
+    cells = [f"a {name}" for name in sources]
     load(
         "a.csv",
-        f"{','.join(sources)}\n{','.join(sources)}\n",
+        f"{','.join(sources)}\n{','.join(cells)}\n",
         layouts=[{"name": "a", "map": activity}],
     )
-    assert site.rows(*(pair["sink"]["name"] for pair in pairs)) == [tuple(sources)]
+    assert site.rows(*(pair["sink"]["name"] for pair in pairs)) == [tuple(cells)]
 
 
 @pytest.mark.parametrize(

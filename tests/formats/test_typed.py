@@ -11,26 +11,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
+from support import workbook
 
 
 def parquet(columns, **options):
     buffer = io.BytesIO()
     pq.write_table(pa.table(columns), buffer, **options)
-    return buffer.getvalue()
-
-
-def workbook(**sheets):
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for number, row in enumerate(rows):
-                for place, value in enumerate(row):
-                    if value == "#N/A":
-                        sheet.write_formula(number, place, "=NA()", None, value)
-                    else:
-                        sheet.write(number, place, value)
     return buffer.getvalue()
 
 

@@ -417,3 +417,31 @@ def test_a_rebuild_changes_no_verdict_among_equal_and_refused_files(
         assert [f"{name[-1]}:{status}" for name, status in site.statuses()] == statuses.split()
         assert "".join(value for (value,) in site.rows("v")) == values
         site.project.rebuild("t")
+
+
+@pytest.mark.parametrize("before", ["inbox/*.csv", "inbox/o_{date:%Y%d%m}.csv"])
+def test_a_file_that_an_edited_pattern_dates_anew_is_the_same_file(site, before):
+    site.define(source=before).deliver("o_20260102.csv", "n\n1\n")
+    site.run()
+    site.define(source="inbox/o_{date}.csv").run(rescan=True)
+    assert site.rows("n") == [("1",)]
+    site.deliver("o_20260102.csv", "n\n2\n")
+    site.run()
+    assert site.rows("n") == [("2",)]
+    assert site.project.rebuild("t").exit_code == site.project.verify().exit_code == 0
+    assert site.rows("n") == [("2",)]
+
+
+@pytest.mark.parametrize("feed", [{}, {"mode": "upsert", "key": "id"}])
+def test_a_slow_upload_of_a_loaded_file_changes_nothing(site, feed):
+    site.define(source="inbox/*.csv", **feed)
+    for name, text in [("a.csv", "id,v\n1,old\n"), ("b.csv", "id,v\n1,new\n")]:
+        site.deliver(name, text)
+        site.run()
+    before = site.rows("id", "v", "_delivery")
+    for text, code in [("", 1), ("id,v\n1", 1), ("id,v\n1,old\n", 0)]:
+        site.deliver("a.csv", text)
+        assert site.run().exit_code == code
+    assert site.rows("id", "v", "_delivery") == before
+    assert site.project.rebuild("t").exit_code == 0
+    assert site.rows("id", "v", "_delivery") == before

@@ -199,7 +199,10 @@ def test_numbers_of_several_lengths_inside_text_have_no_sure_order(site, older, 
 def test_numbers_in_the_same_places_of_a_text_do(site):
     site.define(**ORDERED)
     assert day(site, 1, "id,v,at\n1,new,0/1A\n1,old,0/19\n2,new,1/100\n").exit_code == 0
-    assert site.rows("v") == [("new",), ("new",)]
+    assert (
+        day(site, 2, "id,v,at\n3,new,W2 a\n3,old,W1 abc\n4,new,abcf\n4,old,ab1f\n").exit_code == 0
+    )
+    assert site.rows("v") == [("new",)] * 4
 
 
 def test_deletes_with_a_null_object_do_not_excuse_a_dropped_column(site):

@@ -380,3 +380,66 @@ def test_the_hook_hears_of_a_run_that_cannot_start(site, feed, words):
     done = site.cli("run", "--json", *words)
     assert done.returncode == 2
     assert json.loads((site.folder / "it's told.json").read_text()) == json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("main_first", [True, False])
+@pytest.mark.parametrize(
+    ("source", "name", "fallback", "spare"),
+    [
+        ("r_{date}.csv", f"r_{DAY}.csv", "latest.csv", "latest.csv"),
+        ("*.csv", "a.csv", "r_{date}.csv", f"r_{DAY}.csv"),
+        ("r_{date}.csv", f"r_{DAY}.csv", "r_{date:%Y%m%d%H}.csv", "r_2026010206.csv"),
+        ("r_{date:%Y%m%d%H}.csv", "r_2026010206.csv", "r_{date}.csv", f"r_{DAY}.csv"),
+    ],
+)
+def test_a_file_that_its_fallback_dates_otherwise_loads_once(
+    site, main_first, source, name, fallback, spare
+):
+    site.define(source=f"inbox/main/{source}", fallback=[f"inbox/spare/{fallback}"])
+    for path in [f"main/{name}", f"spare/{spare}"][:: 1 if main_first else -1]:
+        site.deliver(path, "n\n1\n")
+        assert outcome(site, **({} if main_first else {"date": DAY})) == (0, None)
+    assert site.rows("n") == [("1",)]
+
+
+def test_a_fallback_does_not_undo_a_retraction(site):
+    site.define(source="inbox/r_{date}.csv", fallback=["inbox/spare/m_{date}.csv"])
+    for name in (f"r_{DAY}.csv", f"spare/m_{DAY}.csv"):
+        site.deliver(name, "n\nbad\n")
+    site.run()
+    site.project.retract("t", f"r_{DAY}.csv")
+    assert site.run().exit_code == 0 and site.table().is_empty()
+
+
+@pytest.mark.parametrize("pattern", ["r_{date}.csv", "*.csv"])
+def test_a_fallback_finishes_its_upload_and_the_late_file_corrects_it(site, pattern):
+    site.define(source=f"inbox/{pattern}", fallback=[f"inbox/spare/{pattern}"])
+    for folder, rows in [("spare/", "1"), ("spare/", "12"), ("", "34")]:
+        site.deliver(f"{folder}r_{DAY}.csv", "n\n" + "".join(f"{one}\n" for one in rows))
+        assert outcome(site) == (0, None)
+        assert site.rows("n") == [(one,) for one in rows]
+
+
+def test_a_touched_file_does_not_end_a_wait(site):
+    site.define(source="inbox/*.csv", wait=ONCE).deliver("a.csv", "n\n1\n")
+    site.run()
+    site.deliver("a.csv", "n\n1\n")
+    assert outcome(site)[0] == 3
+    site.define(source="inbox/*.csv", wait=PATIENT)
+    with meanwhile(lambda: site.deliver(".b", "n\n2\n").rename(site.folder / "inbox/b.csv")):
+        site.run()
+    assert site.rows("n") == [("1",), ("2",)]
+
+
+def test_the_marker_of_the_first_hour_is_not_that_of_the_day(site):
+    site.define(source="inbox/{date:%Y%m%d%H}.csv", wait=ONCE | {"marker": "{date:%Y%m%d%H}.done"})
+    for name in ("2026010100.csv", "2026010100.done", "2026010105.csv"):
+        site.deliver(name, f"n\n{name}\n")
+    site.run()
+    assert site.rows("n") == [("2026010100.csv",)]
+
+
+def test_a_webhook_that_is_no_url_is_refused_with_the_project(site):
+    site.define({"on_failure": {"webhook": "http://[127.0.0.1/x"}}, source="inbox/*.csv")
+    done = site.cli("status")
+    assert done.returncode == 2 and "host or port" in done.stderr

@@ -104,9 +104,11 @@ class Format(Model):
     truncate: bool = False
     """Whether to cut timestamps to microseconds instead of refusing finer digits."""
     widths: tuple[Extent, ...] = ()
-    """The width of each column of a fixed-width file, in characters."""
+    """The width of each column of a fixed-width file."""
     fields: tuple[FixedField, ...] = ()
     """In place of `widths`: the columns of a fixed-width file that has no header."""
+    widths_in: Literal["characters", "bytes"] | None = None
+    """What `widths` and `fields` count. By default characters, where bytes would not fit too."""
     record_type: Text | None = None
     """Read only the rows with this first cell, from a file of several record types."""
     trailer: Trailer | None = None

@@ -4,6 +4,7 @@ import re
 import shlex
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -223,6 +224,10 @@ class Hook(Model):
     def _is_url(cls, value: str | None) -> str | None:
         if value is not None and not re.fullmatch(r"https?://[^\s/@]+([/?]\S*)?", value):
             raise ValueError("expected an https:// or http:// URL. Credentials go in `headers`")
+        try:
+            _ = value and urlsplit(value).port
+        except ValueError:
+            raise ValueError("the URL's host or port cannot be read") from None
         return value
 
     @model_validator(mode="after")

@@ -16,6 +16,7 @@ from forebay.kernel.pairs import all_but
 
 _BLOCK = 2**20
 _ENDS_IN_SPACE = re.compile(rb"[ \t][\r\n]")
+_IF_A_FOOTER = " If it is a footer, set `skip_footer`."
 _AS_TEXT = csv.ConvertOptions(
     default_column_type=pa.string(), strings_can_be_null=True, null_values=[""], check_utf8=False
 )
@@ -197,7 +198,9 @@ def _explain(miscounted: pl.DataFrame, dialect: Dialect, width: int) -> pl.DataF
     reason = f"Expected {width} field{'s' * (width > 1)}, found {{}}."
     if width == 1:
         reason += " If the first line is a title, set `skip_rows`; if not, set `separator`."
-    return miscounted.filter(~empty).select("line", "value", reason=pl.format(reason, "fields"))
+    footer = pl.when(pl.col("fields") == 1).then(pl.lit(_IF_A_FOOTER)).otherwise(pl.lit(""))
+    why = pl.format(reason, "fields") + footer
+    return miscounted.filter(~empty).select("line", "value", reason=why)
 
 
 def _without(values: pl.Series, positions: pl.Series) -> pl.Series:

@@ -14,8 +14,10 @@ from forebay.formats.document import Bytes, Document, Opening, Rows, Split, leas
 from forebay.formats.heading import TOTALS_ROW, Heading, columns_of_no_rows, is_totals_row
 from forebay.formats.limits import LONGEST_ROW
 from forebay.formats.lines import count_lines
+from forebay.formats.odd_rows import SECOND_HEADER, blank_rows, second_headers
 from forebay.formats.sniffing import Shape, sniff
 from forebay.formats.text import Place, Span, Text, joined_blocks, place_rows
+from forebay.kernel.pairs import all_but
 
 _SAMPLE_BYTES = 2**15
 
@@ -39,16 +41,24 @@ class DelimitedReader:
         if len(heading.positions) < heading.width:
             frame, stray = keep_named(frame, heading.positions, self.dialect.separator)
             broken = pl.concat([broken, stray])
+        cells = frame.get_columns()[1:]
+        dropped = blank_rows(cells)
+        if self.format.has_header and len(headers := second_headers(cells, heading.names)):
+            broken = pl.concat([broken, self._as_broken(frame[headers], SECOND_HEADER)])
+            dropped = pl.concat([dropped, headers])
+        if len(dropped):
+            frame = frame.filter(all_but(dropped, frame.height))
         frame = tidy_text(frame, self.format)
         if self.totals:
-            cells = pl.exclude("line").fill_null("")
-            value = pl.concat_str(cells, separator=self.dialect.separator)
-            totals = frame.select("line", value=value, reason=pl.lit(TOTALS_ROW))
-            frame, broken = frame.clear(), pl.concat([broken, totals])
+            frame, broken = frame.clear(), pl.concat([broken, self._as_broken(frame, TOTALS_ROW)])
         return Rows(
             place_rows(frame, spans),
             place_rows(broken.sort("line"), spans) if len(broken) else NO_BROKEN_ROWS,
         )
+
+    def _as_broken(self, rows: pl.DataFrame, reason: str) -> pl.DataFrame:
+        value = pl.concat_str(pl.exclude("line").fill_null(""), separator=self.dialect.separator)
+        return rows.select("line", value=value, reason=pl.lit(reason))
 
 
 def open_file(opening: Opening) -> Document:
@@ -93,7 +103,7 @@ def _span_size(text: Text, shape: Shape, split_size: int) -> int:
 def _totals_row(text: Text, shape: Shape, stop: int) -> int:
     """Where a last row of totals starts; `stop` if there is none."""
     start, line = text.last_line(shape.body.offset, stop)
-    if start <= shape.body.offset or b"total" not in line[:20].lower():
+    if start <= shape.body.offset or b"total" not in line.lower():
         return stop
     cells = shape.dialect.cells(line)
     whole = len(cells) == shape.heading.width and shape.dialect.sound_row.fullmatch(line + b"\n")

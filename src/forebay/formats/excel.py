@@ -21,6 +21,7 @@ from forebay.formats.heading import (
     name_columns,
     number_columns,
 )
+from forebay.formats.odd_rows import SECOND_HEADER, second_headers
 from forebay.formats.staging import Staging
 from forebay.formats.workbook import read_sheet
 from forebay.kernel.dtypes import type_name
@@ -76,6 +77,9 @@ def open_file(opening: Opening) -> Document:
     stray = f"Expected {len(named)} cells, found a value in a column with no name."
     reasons |= dict.fromkeys(frame.filter(_any_filled(frame.drop("line", *named)))["line"], stray)
     frame = frame.select("line", *named)
+    if format.has_header:
+        headers = second_headers(frame.get_columns()[1:], heading.names)
+        reasons |= dict.fromkeys(lines.gather(headers), SECOND_HEADER)
     frame = frame.filter(_any_filled(frame.drop("line")) & ~lines.is_in(list(reasons)))
     if format.record_type is not None:
         frame = frame.filter(pl.col(named[0]).cast(pl.String) == format.record_type)

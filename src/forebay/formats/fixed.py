@@ -1,7 +1,7 @@
 """Fixed-width text: each column has its place in the line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -18,6 +18,7 @@ from forebay.formats.fixed_shape import (
     padding_of,
     places_of,
     read_header,
+    reads_otherwise_in_bytes,
 )
 from forebay.formats.heading import (
     SAMPLE_ROWS,
@@ -29,10 +30,18 @@ from forebay.formats.heading import (
 )
 from forebay.formats.limits import empty_file
 from forebay.formats.lines import line_offsets, texts_between, without_line_end
+from forebay.formats.odd_rows import SECOND_HEADER, second_headers
 from forebay.formats.text import Place, Span, Text, join_spans, place_rows
+from forebay.kernel.pairs import all_but
 
 _SAMPLE_BYTES = 2**18
 _ROW_COUNT = re.compile(r"\s*(?:\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.)\s*")
+_IF_TRIMMED = " If only spaces at its end were dropped, set `trim: true`."
+_INSIDE_A_CHARACTER = "Counted in bytes, a column ends inside a character. Check `widths_in`."
+_BYTES_OR_CHARACTERS = (
+    "The line is as long as the others in bytes, but not in characters. In `format`, say which "
+    "the widths count: `widths_in: bytes` or `widths_in: characters`."
+)
 
 
 @dataclass(frozen=True)
@@ -46,34 +55,24 @@ class FixedReader:
     def read(self, parts: Sequence[tuple[Span, Bytes]]) -> Rows:
         data, format = join_spans(parts), self.format
         lines = without_line_end(texts_between(data, line_offsets(data)))
-        # Polars finds a character by walking the line, and a byte at once.
-        ascii_only = data.isascii()
-        lines = lines if ascii_only else self._in_characters(lines)
         rows = lines.to_frame("value").with_row_index("line")
         rows = rows.filter(
             lines.str.contains(r"\S") & lines.str.starts_with(format.record_type or "")
         )
-        value, longest = pl.col("value"), sum(format.widths)
-        length = value.str.len_chars()
-        misfit = length < self.padding.shortest
-        if longest:
-            misfit |= value.str.strip_chars_end().str.len_chars() > longest
-        expected = longest or max(map(sum, places_of(format)))
-        reason = pl.format(f"Expected a line of {expected} characters, found {{}}.", length)
-        if self.footer:
-            misfit |= value == self.footer
-            reason = pl.when(value == self.footer).then(pl.lit(TOTALS_ROW)).otherwise(reason)
-        broken = rows.filter(misfit).with_columns(reason=reason)
-        whole = value.cast(pl.Binary).bin if ascii_only else value.str
+        ascii_only = data.isascii()
+        texts, misfits = (rows["value"], {}) if ascii_only else self._counting_bytes(rows["value"])
+        misfits |= self._misfits(texts)
+        # Polars finds a character by walking the line, and a byte at once.
+        whole = pl.first().cast(pl.Binary).bin if ascii_only else pl.first().str
         cells = (
-            whole.slice(start, size)
-            .cast(pl.String)
-            .str.strip_chars()
-            .replace("", None)
-            .alias(str(at))
-            for at, (start, size) in enumerate(places_of(format))
+            whole.slice(start, size).cast(pl.String).str.strip_chars().replace("", None)
+            for start, size in places_of(format)
         )
-        frame = (rows.filter(~misfit) if len(broken) else rows).select("line", *cells)
+        frame = texts.to_frame().select(one.alias(str(at)) for at, one in enumerate(cells))
+        if format.has_header:
+            named = [frame[str(at)] for at in self.heading.positions]
+            misfits[SECOND_HEADER] = ~all_but(second_headers(named, self.heading.names), len(texts))
+        frame, broken = _set_apart(frame.insert_column(0, rows["line"]), rows, misfits)
         if len(self.heading.positions) < self.heading.width:
             frame, stray = keep_named(frame, self.heading.positions, " ")
             broken = pl.concat([broken, stray]).sort("line")
@@ -83,14 +82,46 @@ class FixedReader:
             place_rows(broken, spans) if len(broken) else NO_BROKEN_ROWS,
         )
 
-    def _in_characters(self, lines: pl.Series) -> pl.Series:
-        size, encoding = self.padding.line_bytes, self.padding.encoding
+    def _counting_bytes(self, texts: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
+        """The lines as characters count them, and those that cannot be read so."""
+        format, size, length = self.format, self.padding.line_bytes, texts.str.len_chars()
+        beyond_ascii = length < texts.str.len_bytes()
+        if format.widths_in == "bytes":
+            at = beyond_ascii.arg_true()
+            padded = [in_characters(line, format) for line in texts.gather(at)]
+            texts = texts.clone().scatter(at, pl.Series(padded, dtype=pl.String))
+            return texts, {_INSIDE_A_CHARACTER: texts.is_null()}
         if not size:
-            return lines
-        length = lines.str.len_chars()
-        at = ((length < size) & (length < lines.str.len_bytes())).arg_true()
-        padded = [in_characters(line, size, encoding, self.format) for line in lines.gather(at)]
-        return lines.scatter(at, padded) if padded else lines
+            return texts, {}
+        at = (beyond_ascii & (length < size)).arg_true()
+        unsure = [reads_otherwise_in_bytes(line, size, format) for line in texts.gather(at)]
+        doubted = at.filter(pl.Series(unsure, dtype=pl.Boolean))
+        return texts, {_BYTES_OR_CHARACTERS: ~all_but(doubted, len(texts))}
+
+    def _misfits(self, texts: pl.Series) -> dict[str, pl.Series]:
+        """For each reason, which lines it makes bad."""
+        extent = max(map(sum, places_of(self.format)))
+        expected = f"Expected a line of {extent} characters, found {{}}."
+        misfits = {TOTALS_ROW: texts == self.footer} if self.footer else {}
+        misfits[expected + _IF_TRIMMED] = texts.str.len_chars() < self.padding.shortest
+        if self.format.widths:
+            misfits[expected] = texts.str.strip_chars_end().str.len_chars() > extent
+        return misfits
+
+
+def _set_apart(
+    frame: pl.DataFrame, rows: pl.DataFrame, misfits: Mapping[str, pl.Series]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The good rows, and the others with their first reason, in which {} is the line's length."""
+    found = {reason: bad for reason, bad in misfits.items() if bad.any()}
+    if not found:
+        return frame, rows.clear().with_columns(reason=pl.lit(""))
+    reasons = pl.coalesce(pl.when(bad).then(pl.lit(reason)) for reason, bad in found.items())
+    length = pl.col("value").str.len_chars().cast(pl.String)
+    rows = rows.with_columns(reason=reasons)
+    broken = rows.drop_nulls("reason")
+    broken = broken.with_columns(pl.col("reason").str.replace("{}", length, literal=True))
+    return frame.filter(rows["reason"].is_null()), broken
 
 
 def open_file(opening: Opening) -> Document:
@@ -102,9 +133,11 @@ def open_file(opening: Opening) -> Document:
     block = text.block(start, stop, _SAMPLE_BYTES) if start.offset < stop else b""
     raw = block.splitlines(keepends=True)[:SAMPLE_ROWS]
     lines = [line.decode().rstrip("\r\n") for line in raw]
+    if format.widths_in == "bytes":
+        lines = [in_characters(line, format) or line for line in lines]
     if not block.strip() and start.offset + len(block) >= stop and not columns_of_no_rows(opening):
         raise empty_file()
-    if format.fields and len(lines) == 1:
+    if format.fields and len(lines) == 1 and (start, stop) == (text.top, text.size):
         _refuse_joined_records(lines[0], text, format)
     heading = made_up_heading(width, width)
     if format.fields:

@@ -14,6 +14,7 @@ from forebay.formats.heading import (
     find_header,
     heads_values,
     is_filled,
+    is_underline,
     known_names,
     looks_like_names,
     name_columns,
@@ -21,7 +22,6 @@ from forebay.formats.heading import (
 )
 
 _NUMBER = re.compile(r" *[-+]?[0-9][0-9.,]*")
-_UNDERLINE = re.compile(r"\s*(?:[-=]{2}[-=+| ]*)+")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class Padding:
     """How long a line must be to have all its fields."""
     line_bytes: int | None
     """The length of every line, if the file may count its widths in bytes."""
-    encoding: str
 
 
 def places_of(format: Format) -> list[tuple[int, int]]:
@@ -50,7 +49,7 @@ def read_header(lines: Sequence[str], first: int, opening: Opening) -> tuple[Hea
     index = find_header(rows, opening)
     if opening.format.skip_rows is None and not known_names(rows[index], opening.expected):
         index = _below_titles(lines, rows, index, first, opening.format)
-    below = index + 1 + _is_underline(lines[index + 1 : index + 2])
+    below = index + 1 + _is_underlined(lines, index, opening.format)
     return name_columns(rows[index], rows[below:], first + index, opening), below
 
 
@@ -67,7 +66,10 @@ def _below_titles(
     lower = index + len(titles)
     if not titles or lower == len(lines) or not looks_like_names(rows[lower]):
         return index
-    underlined = _is_underline(lines[lower + 1 : lower + 2])
+    a_word_each = all(len(cell.split()) == 1 for cell in rows[index])
+    if a_word_each or any(cell.strip() in format.null_values for cell in rows[lower]):
+        return index
+    underlined = _is_underlined(lines, lower, format)
     heads = heads_values([rows[lower], *rows[lower + 1 + underlined :]], 0)
     set_apart = not is_filled(rows[lower - 1])
     if underlined or (heads and set_apart):
@@ -77,46 +79,55 @@ def _below_titles(
     return index
 
 
-def _is_underline(lines: Sequence[str]) -> bool:
-    return any(map(_UNDERLINE.fullmatch, lines))
+def _is_underlined(lines: Sequence[str], index: int, format: Format) -> bool:
+    return any(is_underline(line, format) for line in lines[index + 1 : index + 2])
 
 
 def padding_of(lines: Sequence[str], format: Format) -> Padding:
     wanted = format.record_type or ""
     rows = [line for line in lines if line.startswith(wanted) and line.strip()]
-    alike = (line.lstrip().casefold().startswith(wanted.casefold()) for line in lines)
+    long = (line for line in lines if len(line) > max(places_of(format))[0])
+    alike = (line.lstrip().casefold().startswith(wanted.casefold()) for line in long)
     if wanted and not rows and any(alike):
         raise Refusal(
             "record_type",
             f"None of the first lines starts with the `record_type` {wanted}, but some do in "
             "another letter case or after spaces. Spell it as the file does.",
         )
-    encoding = codecs.lookup(format.encoding).name.removesuffix("-sig")
-    line_bytes = _line_bytes(rows, format, encoding)
-    if line_bytes:
-        rows = [in_characters(line, line_bytes, encoding, format) for line in rows]
-    return Padding(0 if format.trim else _shortest(rows, format), line_bytes, encoding)
+    if format.trim:
+        return Padding(0, None)
+    return Padding(_shortest(rows, format), None if format.widths_in else _line_bytes(rows, format))
 
 
-def _line_bytes(rows: Sequence[str], format: Format, encoding: str) -> int | None:
-    sizes = {len(line.encode(encoding, "replace")) for line in rows}
-    plain = {len(line) for line in rows if line.isascii()} or {sum(format.widths)}
-    return sizes.pop() if len(sizes) == 1 and sizes == plain else None
+def _line_bytes(rows: Sequence[str], format: Format) -> int | None:
+    sizes, lengths = {len(encoded(line, format)) for line in rows}, set(map(len, rows))
+    extent = max(map(sum, places_of(format)))
+    if len(sizes) != 1 or (size := sizes.pop()) < extent:
+        return None
+    evenly_accented = len(lengths) == 1 and extent <= min(lengths) < size
+    return None if evenly_accented else size
 
 
-def in_characters(line: str, line_bytes: int, encoding: str, format: Format) -> str:
-    """A line that was padded to so many bytes, padded to as many characters instead."""
-    data = line.encode(encoding, "replace")
-    if len(data) != line_bytes:
-        return line
-    borders = sorted(
-        {0, line_bytes, *(at + step for at, n in places_of(format) for step in (0, n))}
-    )
+def encoded(line: str, format: Format) -> bytes:
+    return line.encode(codecs.lookup(format.encoding).name.removesuffix("-sig"), "replace")
+
+
+def in_characters(line: str, format: Format) -> str | None:
+    """A line whose widths count bytes, padded to as many characters. None if they cannot."""
+    data = encoded(line, format)
+    borders = {0, *(at + step for at, size in places_of(format) for step in (0, size))}
+    pieces = (data[start:stop] for start, stop in pairwise([*sorted(borders), None]))
     try:
-        pieces = (data[start:stop] for start, stop in pairwise(borders))
-        return "".join(piece.decode(encoding).ljust(len(piece)) for piece in pieces)
-    except UnicodeDecodeError:  # a border inside a character: the widths are not in bytes
-        return line
+        return "".join(piece.decode(format.encoding).ljust(len(piece)) for piece in pieces)
+    except UnicodeDecodeError:  # a border inside a character
+        return None
+
+
+def reads_otherwise_in_bytes(line: str, line_bytes: int, format: Format) -> bool:
+    if len(encoded(line, format)) != line_bytes or not (other := in_characters(line, format)):
+        return False
+    one, two = ([cell.strip() for cell in cells_of(text, format)] for text in (line, other))
+    return one != two
 
 
 def _shortest(rows: Sequence[str], format: Format) -> int:
@@ -127,8 +138,8 @@ def _shortest(rows: Sequence[str], format: Format) -> int:
     start, size = max(places_of(format))
     cells = [cell for line in rows if (cell := line[start : start + size]).strip()]
     whole = [cell for cell in cells if len(cell) == size]
-    if whole and all(map(_NUMBER.fullmatch, whole)):
-        digits = {len(cell.lstrip(" 0")) for cell in whole}
+    if whole and all(map(_NUMBER.fullmatch, cells)):
+        digits = {len(cell.lstrip()) for cell in whole}
         zeros = any(re.match(r" *0[0-9]", cell) for cell in whole)
         if len(digits) > 1 or zeros or len(whole) == len(cells):
             return start + size

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, groupby, takewhile
 
 from forebay.definition.contract import name_key
+from forebay.definition.format import Format
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening
 from forebay.formats.limits import check_columns, empty_file
@@ -18,6 +19,10 @@ Sample = Sequence[Sequence[str]]
 
 _VALUE = re.compile(r"\s*[-+($€£]*\d[-+\d\s.,:/%)TZ]*")
 _DAY = re.compile(r"\d{4}-\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
+_NO_VALUE = re.compile(r"\s*(n/?a|#n/a|null|none|nan|-)\s*", re.IGNORECASE)
+_PROMPT = re.compile("#TYPE |SQL> ")  # PowerShell's and SQL*Plus's
+_UNDERLINE = re.compile(r"(?=.*(?:---|===))[-=+|,;:\s]+")
+_ROWS_OF_A_TABLE, _ROWS_OF_WORDS = 10, 25
 _TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 TOTALS_ROW = (
     "The last row looks like a row of totals. Set `skip_footer: 1` to drop it, "
@@ -55,10 +60,13 @@ def looks_like_names(row: Sequence[str]) -> bool:
 
 
 def is_totals_row(row: Sequence[str]) -> bool:
-    if not _TOTAL.fullmatch(row[0]):
-        return False
-    sums = [cell for cell in row[1:] if cell.strip()]
-    return bool(sums) and all(map(_VALUE.fullmatch, sums))
+    label, *sums = [cell for cell in row if cell.strip()] or [""]
+    return bool(sums and _TOTAL.fullmatch(label)) and all(map(_VALUE.fullmatch, sums))
+
+
+def is_underline(line: str, format: Format) -> bool:
+    """Database clients draw one below the header."""
+    return bool(_UNDERLINE.fullmatch(line)) and not any(map(_UNDERLINE.match, format.null_values))
 
 
 def find_header(rows: Sample, opening: Opening) -> int:
@@ -66,14 +74,39 @@ def find_header(rows: Sample, opening: Opening) -> int:
     filled = [index for index, row in enumerate(rows) if is_filled(row)]
     if not filled:
         raise empty_file()
-    return filled[0] if opening.format.skip_rows is not None else _likeliest(rows, filled, opening)
+    if opening.format.skip_rows is not None:
+        return filled[0]
+    filled = list(dropwhile(lambda index: _PROMPT.match(rows[index][0]), filled)) or filled
+    return _likeliest(rows, filled, opening)
 
 
 def check_titles(rows: Sample, index: int, line: int, opening: Opening) -> None:
     """Refuses a header, on this line, if what stands above it may be part of a table."""
-    above = list(takewhile(is_filled, reversed(rows[:index])))
-    if above and _like_a_table(above, rows, index, opening):
+    titles = [row for row in rows[:index] if not (row and _PROMPT.match(row[0]))]
+    above = list(takewhile(is_filled, reversed(titles)))
+    blocks = (list(block) for filled, block in groupby(titles, is_filled) if filled)
+    if (above and _like_a_table(above, rows, index, opening)) or any(
+        _is_another_table(block, rows[index:], opening) for block in blocks
+    ):
         raise rows_above_header(line)
+
+
+def _is_another_table(block: Sample, table: Sample, opening: Opening) -> bool:
+    """`table` starts with its header."""
+    block = [row for row in block if not row[0].startswith("#")]
+    names = frozenset(filter(None, map(name_key, table[0])))
+    if any(known_names(row, names) > 1 for row in block[:-1]):
+        return True
+    usual = _kinds(next(filter(is_filled, table[1:]), ()))
+    for kinds, run in groupby(block, _kinds):
+        filled = len(kinds) - kinds.count("-")
+        like_its_rows = kinds == usual and filled > 2
+        enough = _ROWS_OF_WORDS if "9" not in kinds else 2 if like_its_rows else _ROWS_OF_A_TABLE
+        if filled > 1 and len(list(run)) >= enough:
+            return True
+    if known_names(table[0], opening.expected) or len(block) <= max(2, sum(map(is_filled, table))):
+        return False
+    return "-" not in _kinds(block[0]) and looks_like_names(block[0]) and heads_values(block, 0)
 
 
 def rows_above_header(line: int) -> Refusal:
@@ -117,6 +150,8 @@ def _likeliest(rows: Sample, filled: list[int], opening: Opening) -> int:
         return best
     if known[0] > 1:
         return filled[0]
+    if lower := _below_labels(rows, filled):
+        return lower
     width = usual_width(rows[filled[len(filled) // 2] :])
     most = max(_count_filled(row) for row in rows if len(row) == width)
     for index in filled:
@@ -124,6 +159,14 @@ def _likeliest(rows: Sample, filled: list[int], opening: Opening) -> int:
         if len(row) == width and _count_filled(row) == most and not row[0].startswith("# "):
             return index if index == filled[0] or _follows_titles(rows, index) else filled[0]
     return filled[0]
+
+
+def _below_labels(rows: Sample, filled: list[int]) -> int | None:
+    """Titles such as `Report:,Sales` may be as wide as the table, and look like its header."""
+    index = next((at for at in filled if not rows[at][0].rstrip().endswith(":")), filled[0])
+    set_apart = index > filled[0] and not is_filled(rows[index - 1])
+    headed = set_apart and looks_like_names(rows[index]) and heads_values(rows, index)
+    return index if headed else None
 
 
 def _follows_titles(rows: Sample, index: int) -> bool:
@@ -147,7 +190,7 @@ def heads_values(rows: Sample, index: int) -> bool:
     header, *below = (row for row in rows[index:] if len(row) == len(rows[index]))
     for position, name in enumerate(header):
         cells = [row[position] for row in below if row[position].strip()]
-        word = not _VALUE.fullmatch(name)
+        word = not (_VALUE.fullmatch(name) or _NO_VALUE.fullmatch(name))
         if cells and name.strip() and word and all(map(_VALUE.fullmatch, cells)):
             return True
     return False
@@ -159,14 +202,16 @@ def _is_data(header: Sequence[str], body: Sample, opening: Opening) -> bool:
     if not values or known_names(header, opening.expected) or heads_values([header, *body], 0):
         return False
     counted = [str(number) for number in range(len(values) + 1)]
-    series = values in (counted[1:], counted[:-1]) or all(map(_DAY.fullmatch, values))
-    below = (
-        row[at]
+    below = [
+        row[at].strip()
         for row in body
         for at, cell in enumerate(header[: len(row)])
-        if cell.strip() in values
-    )
-    periods = all(map(_is_year, values)) or (series and len(values) > 1)
+        if cell.strip() in values and row[at].strip()
+    ]
+    numbered = values in (counted[1:], counted[:-1]) and "9" * len(values) in _kinds(header)
+    days = all(map(_DAY.fullmatch, values)) and not all(map(_DAY.fullmatch, below))
+    years = all(map(_is_year, values)) and not all(map(_is_year, below))
+    periods = years or ((numbered or days) and len(values) > 1)
     return not periods and any(map(_VALUE.fullmatch, below))
 
 

@@ -18,6 +18,7 @@ from forebay.formats.heading import (
     check_titles,
     find_header,
     is_filled,
+    is_underline,
     known_names,
     looks_like_names,
     name_columns,
@@ -75,7 +76,7 @@ def _plain_shape(
     """The usual case, made quick: a line of names, and rows of as many fields."""
     lines = _FIRST_LINES.match(data)
     plain = lines and _plain_header(lines[1], separators, opening.format, opening.expected)
-    if not lines or not plain:
+    if not lines or not plain or is_underline(lines[2].decode(), opening.format):
         return None
     dialect, heading = plain
     for row in (lines[2], data[whole_lines(data, len(data) - 2) :]):
@@ -89,13 +90,13 @@ def _plain_header(
     line: bytes, separators: tuple[str, ...], format: Format, expected: frozenset[str]
 ) -> tuple[Dialect, Heading] | None:
     found = [separator for separator in separators if separator.encode() in line]
-    if len(found) != 1 or line.startswith((b"#", b"<")) or _CONTROL.search(line.decode()):
+    if len(found) != 1 or line.startswith((b"#", b"<", b"SQL>")) or _CONTROL.search(line.decode()):
         return None
     dialect = _with_padding(dialect_of(found[0], format.quote, format.escape, False), line, format)
     names = tuple(cell.strip() for cell in dialect.cells(line))
     if not (dialect.sound_row.fullmatch(line) and all(names) and looks_like_names(names)):
         return None
-    if expected and known_names(names, expected) * 2 <= len(names):
+    if names[0].endswith(":") or (expected and known_names(names, expected) * 2 <= len(names)):
         return None
     return dialect, Heading(names, tuple(range(len(names))), len(names))
 
@@ -148,6 +149,7 @@ def _choose_dialect(data: bytes, separators: Iterable[str], opening: Opening) ->
 def _score(data: bytes, dialect: Dialect, opening: Opening) -> tuple[int, int, bool, int]:
     """How well a separator fits: the names that it finds, then the rows that it makes alike."""
     raw = [row for row in _first_rows(data, dialect) if dialect.sound_row.fullmatch(row)]
+    raw = [row for row in raw if not is_underline(row.decode(), opening.format)]
     rows = [cells for cells in map(dialect.cells, raw) if is_filled(cells)]
     if not rows:
         return 0, 0, False, 0
@@ -178,8 +180,12 @@ def _shape_of(raw: list[bytes], start: Place, dialect: Dialect, opening: Opening
         rows = [dialect.cells(row) for row in raw]
         _check_text(next(filter(is_filled, rows), []), start.line)
         return Shape(dialect, number_columns(rows, opening), start)
+    index = find_header([dialect.cells(row) for row in raw], opening)
+    underline = b"".join(
+        one for one in raw[index + 1 : index + 2] if is_underline(one.decode(), format)
+    )
+    raw = raw[: index + 1] + raw[index + 1 + bool(underline) :]
     rows = [dialect.cells(row) for row in raw]
-    index = find_header(rows, opening)
     dialect = _with_padding(dialect, raw[index], format)
     header, *body = (dialect.cells(row) for row in raw[index:])
     above = b"".join(raw[:index])
@@ -193,7 +199,8 @@ def _shape_of(raw: list[bytes], start: Place, dialect: Dialect, opening: Opening
             f"Text follows a closing quote in the header on line {line}. "
             "Check `separator`, `quote` and `escape` in `format`.",
         )
-    below = Place(start.offset + len(above) + len(raw[index]), line + count_lines(raw[index]))
+    passed = raw[index] + underline
+    below = Place(start.offset + len(above) + len(passed), line + count_lines(passed))
     return Shape(dialect, name_columns(header, body, line, opening), below)
 
 

@@ -18,7 +18,7 @@ from forebay.formats.lines import LINE_END, count_lines, whole_lines
 
 _HEAD, _TAIL = 2**16, 2**14
 _BLOCK = 2**23
-_EMPTY_ROW_BYTES = b" \t\r\n\x1a,;|"
+_EMPTY_ROW_BYTES = b' \t\r\n\x1a,;|"'
 
 
 class Place(NamedTuple):

@@ -19,7 +19,7 @@ from python_calamine import (
 from forebay.definition.contract import name_key
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening
-from forebay.formats.heading import SAMPLE_ROWS
+from forebay.formats.heading import SAMPLE_ROWS, known_names
 from forebay.formats.limits import check_cells, check_expansion, empty_file
 from forebay.formats.unpacking import refusing_damage
 from forebay.kernel.binding import listing
@@ -56,20 +56,22 @@ def read_sheet(opening: Opening) -> Sequence[Sequence[Any]]:
 
 
 def _usual_sheet(book: CalamineWorkbook, opening: Opening) -> CalamineSheet:
-    """The first with a value, unless it is a cover: one with none of the contract's names."""
-    first = None
+    """The first with a header of most of the contract's names; else with one; else with a value."""
+    first = likely = None
+    columns = len(set(opening.places.values())) or len(opening.expected)
     for one in book.sheets_metadata:
         shown = one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible
         if shown and (sheet := _load(book, one.name)).height:
             if not (opening.expected and opening.format.has_header):
                 return sheet
-            top = (str(cell) for row in sheet.to_python(nrows=SAMPLE_ROWS) for cell in row)
-            if not opening.expected.isdisjoint(map(name_key, top)):
+            top = ([*map(str, row)] for row in sheet.to_python(nrows=SAMPLE_ROWS))
+            known = max((known_names(row, opening.expected) for row in top), default=0)
+            if known * 2 > columns:
                 return sheet
-            first = first or sheet
+            first, likely = first or sheet, likely or (sheet if known else None)
     if first is None:
         raise empty_file()
-    return first
+    return likely or first
 
 
 def _named_sheet(book: CalamineWorkbook, wanted: str | int) -> CalamineSheet:

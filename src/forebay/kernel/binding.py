@@ -140,10 +140,15 @@ def propose_alias(
     if not (missing and unknown):
         return ""
     old = (difflib.get_close_matches(unknown[0], missing, 1, 0) or missing)[0]
+    keys = f"{'type: null, ' * (old in typed)}aliases: [{_in_yaml(unknown[0])}]"
     return (
         f" If '{old}' was renamed to '{unknown[0]}', add an alias under `columns`: "
-        f"`{old}: {{{'type: null, ' * (old in typed)}aliases: [{unknown[0]}]}}`."
+        f"`{_in_yaml(old)}: {{{keys}}}`."
     )
+
+
+def _in_yaml(name: str) -> str:
+    return name if name.replace(" ", "_").isidentifier() else json.dumps(name, ensure_ascii=False)
 
 
 def _natural_type(heading: Heading, place: int) -> str:

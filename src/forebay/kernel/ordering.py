@@ -63,9 +63,16 @@ def is_sure(keys: pl.DataFrame) -> bool:
     return all(len(found) < 2 and Kind.AMBIGUOUS not in found for found in kinds)
 
 
+def is_a_guess(one: pl.Expr, other: pl.Expr) -> pl.Expr:
+    """Of the order of two values with these kinds. Text with no digit ranks beside any text."""
+    least, most = pl.min_horizontal(one, other), pl.max_horizontal(one, other)
+    texts = (least == Kind.TEXT.value) & (most >= Kind.NUMBERED.value)
+    return ((one != other) & ~texts) | (one == Kind.AMBIGUOUS.value)
+
+
 def _arrangement(texts: pl.Series) -> pl.Series:
     """Equal where the numbers inside take the same places, so that text order is their order."""
-    outline = texts.str.replace_all("[0-9A-Za-z]", "0")
+    outline = texts.str.replace_all(r"\b[A-Za-z]+\b", "").str.replace_all(r"\w", "0")
     return outline.hash() % 2**31 + Kind.NUMBERED.value
 
 

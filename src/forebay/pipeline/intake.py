@@ -2,21 +2,25 @@
 
 import hashlib
 import re
+import time
 import uuid
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from forebay.definition.feed import Definition
 from forebay.definition.secrets import is_concealed
 from forebay.delivery import Delivery, Status, delivery_id
 from forebay.errors import NothingArrived
 from forebay.lake.state import State
 from forebay.pipeline.copying import copy_all
 from forebay.pipeline.job import Job
+from forebay.sources.files.novelty import from_main
 from forebay.sources.finding import find_offers
 from forebay.sources.naming import escaped, param_folders
 from forebay.sources.offer import Fetched, Offer, Request
@@ -48,8 +52,27 @@ def natural_order(name: str) -> list[tuple[str, int]]:
 
 def take_in(job: Job, state: State, request: Request, meanwhile: Sequence[str]) -> Intake:
     """Copies what is new. `meanwhile` names modules to import for as long as that takes."""
+    request = replace(request, began=time.monotonic())
     landing = _Landing(job, state, request, meanwhile)
     definition = job.definition.keeping_secret(_unnamed_params(job, state))
+    intake, waits_for_news = landing.intake, job.feed.wait or job.feed.fallback
+    while True:
+        marks = dict(intake.marks)
+        _land_offers(job, state, request, definition, landing)
+        if intake.arrivals or request.rescan or not waits_for_news:
+            break
+        # A file that was only touched looks new until it is read, and must not end a wait.
+        read = [name for name, mark in intake.marks.items() if marks.get(name) != mark]
+        before = state.marks()
+        late = any(from_main(intake.marks[one]) and not from_main(before.get(one)) for one in read)
+        if late or not read:
+            break
+    return replace(intake, notes=list(dict.fromkeys(intake.notes)))
+
+
+def _land_offers(
+    job: Job, state: State, request: Request, definition: Definition, landing: _Landing
+) -> None:
     with find_offers(job.name, definition, request, landing) as offers:
         landing.land_refused([offer for offer in offers if offer.refusal])
         offers = [offer for offer in offers if not offer.refusal]
@@ -61,7 +84,6 @@ def take_in(job: Job, state: State, request: Request, meanwhile: Sequence[str]) 
         landing.land_dated([offer for offer in offers if offer.date])
         if undated := [offer for offer in offers if not offer.date]:
             (landing.land_snapshot if job.feed.whole else landing.land_undated)(undated)
-    return landing.intake
 
 
 def _unnamed_params(job: Job, state: State) -> list[str]:
@@ -115,8 +137,14 @@ class _Landing:
             if self._job.feed.whole and not self._is_complete(date, parts):
                 continue
             for copy in here:
-                earlier = [one for one in self.versions(copy.offer.name) if one.date == date]
-                self._land(copy, date, earlier)
+                self._land(copy, date, self._corrected_by(copy, date))
+
+    def _corrected_by(self, copy: _Copy, date: datetime) -> list[Delivery]:
+        """A file's name has another date only since the pattern was edited. It is the same file."""
+        versions = self.versions(copy.offer.name)
+        if (same_date := [one for one in versions if one.date == date]) or copy.offer.extract:
+            return same_date
+        return [] if self._job.feed.whole else [one for one in versions if one.status == "loaded"]
 
     def land_undated(self, offers: list[Offer]) -> None:
         """Append and change feeds: each new or changed file is stamped by itself."""
@@ -126,9 +154,13 @@ class _Landing:
             loaded = [one for one in earlier if one.status == "loaded"]
             if earlier and earlier[-1].digest == copy.fetched.digest:
                 self._note_mark(copy)
+            elif not copy.offer.extract and (halves := _failed_uploads(copy, earlier)):
+                slot = loaded[-1].slot
+                self.intake.arrivals += [replace(one, slot=slot, contested=False) for one in halves]
+                self._arrive(copy, loaded[-1].date)
             elif loaded and not copy.offer.extract and _has_grown(copy, loaded[-1]):
                 self._arrive(copy, loaded[-1].date, slot=loaded[-1].slot)
-            elif not earlier or copy.offer.extract or feed.on_change == "append":
+            elif not earlier or copy.offer.extract or copy.offer.slot or feed.on_change == "append":
                 self._arrive(copy, self._stamp)
             elif feed.on_change == "replace":
                 self._arrive(copy, self._stamp, slot=earlier[-1].slot)
@@ -174,7 +206,7 @@ class _Landing:
 
     @cached_property
     def _marks(self) -> Mapping[str, str]:
-        return self._state.marks()
+        return ChainMap(self.intake.marks, cast(dict[str, str], self._state.marks()))
 
     def _unread(self, offers: list[Offer]) -> list[Offer]:
         if self._request.rescan or not offers:
@@ -249,6 +281,9 @@ class _Landing:
         self, copy: _Copy, date: datetime, slot: str | None = None, contested: bool = False
     ) -> None:
         self._note_mark(copy)
+        repeats = copy.offer.repeats
+        if repeats and any(map(repeats, self._state.with_digest(copy.fetched.digest))):
+            return
         if copy.offer.slot:
             slot, rivals = copy.offer.slot, self._state.in_slot(copy.offer.slot)
             if copy.offer.extract and any(one.status == "loaded" for one in rivals):
@@ -292,6 +327,23 @@ def _slot_to_mend(versions: list[Delivery]) -> str | None:
         return None
     slot = versions[-1].slot
     return None if any(one.status == "loaded" and one.slot == slot for one in versions) else slot
+
+
+def _failed_uploads(copy: _Copy, versions: list[Delivery]) -> list[Delivery]:
+    """The shorter versions that were refused while a loaded file was sent again as it was."""
+    refused = list(
+        takewhile(
+            lambda one: _was_refused(one) and one.size < copy.fetched.size,
+            reversed(versions),
+        )
+    )
+    before = versions[-1 - len(refused)] if len(versions) > len(refused) else None
+    again = before and before.status == "loaded" and before.digest == copy.fetched.digest
+    return refused if again else []
+
+
+def _was_refused(delivery: Delivery) -> bool:
+    return delivery.zone == "quarantine" and delivery.status in ("quarantined", "superseded")
 
 
 def _has_grown(copy: _Copy, earlier: Delivery) -> bool:

@@ -94,8 +94,18 @@ class _Search:
     def _offers(self, listing: Listing, sight: Sight) -> list[Offer]:
         if sight.held:
             _log.warning("Left for a later run: %s.", describe(sight.held))
-        slots = self._stand_ins.slots(sight.files) if self._feed.fallback else {}
-        return [_offer(listing, file, self._novelty.mark(file), slots) for file in sight.files]
+        if not self._feed.fallback:
+            return [_offer(listing, file, self._novelty.mark(file)) for file in sight.files]
+        slots = self._stand_ins.slots(sight.files)
+        return [self._beside_others(listing, file, self._novelty, slots) for file in sight.files]
+
+    def _beside_others(
+        self, listing: Listing, file: File, novelty: Novelty, slots: Mapping[str, str]
+    ) -> Offer:
+        """An offer that may have come already, from the source or from a fallback."""
+        repeats = partial(self._stand_ins.repeats, file, bool(novelty.fallback))
+        offer = _offer(listing, file, novelty.mark(file))
+        return replace(offer, slot=slots.get(file.name), repeats=repeats)
 
     def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:
         """The offers of the first fallback that has any."""
@@ -135,13 +145,13 @@ class _Search:
         if sight.lack:
             return [], f"At the fallback {listing.address}, {sight.lack}."
         slots = self._stand_ins.refused_slots(sight.files)
-        offers = [_offer(listing, file, novelty.mark(file), slots) for file in sight.files]
+        offers = [self._beside_others(listing, file, novelty, slots) for file in sight.files]
         return offers, f"Falling back on {listing.address}."
 
 
-def _offer(listing: Listing, file: File, mark: str, slots: Mapping[str, str] = {}) -> Offer:
+def _offer(listing: Listing, file: File, mark: str) -> Offer:
     fetch = partial(listing.origin.fetch, file.folder, file.entry)
-    offer = Offer(file.name, file.date, mark, fetch, slot=slots.get(file.name))
+    offer = Offer(file.name, file.date, mark, fetch)
     if file.problem is None:
         return offer
     message = f"{file.problem}. Have it delivered under a right name, and retract this one."

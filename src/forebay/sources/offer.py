@@ -1,9 +1,10 @@
 """What a source has for a run, and what it may ask of the ledger to decide that."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, time
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple, Protocol
 
 from forebay.delivery import Delivery, Reason, Status
@@ -26,6 +27,8 @@ class Request:
     rescan: bool = False
     waits: bool = True
     """False for `plan`, which looks once."""
+    began: float = field(default_factory=monotonic, compare=False)
+    """When the feed's wait began."""
 
     def covers(self, date: datetime) -> bool:
         """A last date without a time of day covers the whole of that day."""
@@ -59,6 +62,8 @@ class Offer:
     """The slot to join, where its name does not tell. An extract never displaces a loaded one."""
     refusal: Reason | None = None
     """It is kept, and quarantined for this reason whatever it holds."""
+    repeats: Callable[[Delivery], bool] | None = None
+    """Whether a delivery with its bytes is this very file, by way of a source or its fallback."""
 
 
 class Known(Protocol):

@@ -20,6 +20,7 @@ class Markers:
         path = self._address.path
         near = self._address.kind == "local" and not path.startswith(("/", "../", "./", "~/"))
         self._near = Pattern(f"**/{path}") if near else None
+        self._timed = Pattern(path).timed
         self._found: set[tuple[str, str]] = set()
 
     def __str__(self) -> str:
@@ -43,7 +44,7 @@ class Markers:
             above = (dates.get("/".join(folders[:n]), ()) for n in range(len(folders) + 1))
             if date is None:
                 return any(above)
-            day = date.replace(hour=0, minute=0, second=0)
+            day = date if self._timed else date.replace(hour=0, minute=0, second=0)
             return any(None in found or date in found or day in found for found in above)
 
         return marked

@@ -13,6 +13,11 @@ from forebay.sources.files.listing import File
 from forebay.sources.offer import Known, Request
 
 
+def from_main(mark: str | None) -> bool:
+    """Whether the name with this mark has come from the main source, and not only a fallback."""
+    return bool((mark or "").partition("|")[0])
+
+
 @dataclass
 class Novelty:
     request: Request

@@ -9,7 +9,7 @@ from forebay.definition.pattern import Pattern
 from forebay.delivery import Delivery, Status
 from forebay.formats.names import unpacked_name
 from forebay.sources.files.listing import File
-from forebay.sources.files.novelty import Novelty
+from forebay.sources.files.novelty import Novelty, from_main
 from forebay.sources.files.twins import twins
 from forebay.sources.offer import Offer, midnight
 
@@ -23,11 +23,38 @@ class StandIns:
         self._known, self._whole = novelty.known, novelty.feed.whole
 
     def missing(self, pattern: Pattern, files: list[File]) -> list[File]:
-        """Those of a fallback's files that fill a gap. None corrects what is already loaded."""
+        """Those of a fallback's files that fill a gap, or finish an upload that filled one."""
+        wanted = {one.name for one in self._for_gaps(pattern, files)}
+        return [one for one in files if one.name in wanted or self._has_grown(one)]
+
+    def repeats(self, file: File, from_fallback: bool, earlier: Delivery) -> bool:
+        """For equal bytes, where the two places date a file differently or it was retracted."""
+        if self._is_main(earlier.name) != from_fallback:
+            return False
+        if not earlier.name.startswith(self._novelty.prefix):
+            return False
+        if earlier.dated and earlier.date == file.date:
+            return from_fallback and earlier.status == "retracted"
+        if self._whole or not (file.date or earlier.dated):
+            return False
+        if earlier.status not in ("loaded", "retracted" if from_fallback else "loaded"):
+            return False
+        if not file.date or (from_fallback and not earlier.dated):
+            return True
+        day = midnight(file.date)
+        untimed = not earlier.dated or day in (file.date, earlier.date)
+        return untimed and midnight(earlier.date) == day
+
+    def _has_grown(self, file: File) -> bool:
+        versions = [] if self._is_main(file.name) else self._known.versions(file.name)
+        return any(one.status == "loaded" and one.size < file.entry.size for one in versions[-1:])
+
+    def _for_gaps(self, pattern: Pattern, files: list[File]) -> list[File]:
         if pattern.dated:
             dates = {one.date for one in files if one.date}
             gaps = {date for date in dates if not self._is_filled(date, pattern)}
-            return [one for one in files if one.date in gaps]
+            files = [one for one in files if one.date in gaps]
+            return [one for one in files if self._pattern.dated or not self._is_main(one.name)]
         if self._whole:
             return [one for one in files if one.entry.modified >= self._modified]
         unseen = [one for one in files if not self._known.versions(one.name)]
@@ -85,7 +112,7 @@ class StandIns:
         return own | {name: stand_ins[twin] for name, twin in paired.items()}
 
     def _pair_undated(self, files: list[File]) -> dict[str, str]:
-        unseen = [file.name for file in files if file.name not in self._novelty.marks]
+        unseen = [file.name for file in files if not self._is_main(file.name)]
         return {
             name: one.slot
             for name, twin in self._twins(unseen, self._names(False) if unseen else []).items()
@@ -105,10 +132,12 @@ class StandIns:
         return [name for name in own if self._is_main(name) == main]
 
     def _is_main(self, name: str) -> bool:
-        return bool(self._novelty.marks.get(name, "").partition("|")[0])
+        return from_main(self._novelty.marks.get(name))
 
     def _is_filled(self, date: datetime, pattern: Pattern) -> bool:
         earlier = self._novelty.on(date) if pattern.timed else self._on_day(date)
+        if pattern.timed and not self._pattern.timed:
+            earlier += [one for one in self._on_day(midnight(date)) if self._is_main(one.name)]
         return any(one.status in _FILLING for one in earlier)
 
     def _on_day(self, day: datetime) -> list[Delivery]:

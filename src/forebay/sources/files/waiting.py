@@ -65,7 +65,7 @@ class Watch:
 
     def until_ready(self) -> Sight:
         """The last look, whose `lack` says whether it timed out."""
-        deadline = time.monotonic() + self._wait.timeout.total_seconds()
+        deadline = self._novelty.request.began + self._wait.timeout.total_seconds()
         told = None
         while True:
             pause = max(self._wait.sleep.total_seconds(), _SHORTEST_SLEEP)

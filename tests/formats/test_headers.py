@@ -1,0 +1,88 @@
+"""Which row of a text file or a sheet is the header, and which other rows are no data."""
+
+import pytest
+from support import workbook
+
+CONTRACT = {"id": "string", "name": "string", "sum": "string"}
+ROWS = [["id", "name", "sum"], ["1", "Ann", "10"], ["2", "Bo", "20"]]
+
+
+@pytest.fixture(params=["csv", "xlsx"])
+def saved(request):
+    def file(rows):
+        text = "".join(",".join(row) + "\n" for row in rows)
+        return f"a.{request.param}", text if request.param == "csv" else workbook(a=rows)
+
+    return file
+
+
+@pytest.mark.parametrize(
+    ("above", "feed"),
+    [
+        ([["id", "name"], ["0", "Cy"], []], {"columns": CONTRACT}),
+        ([["8", "Cy", "1"], ["9", "Di", "2"], []], {"columns": CONTRACT}),
+        ([["who", "age"], *([f"p{n}", f"{n}"] for n in range(4)), []], {}),
+        ([[f"p{n}", f"{n}"] for n in range(12)], {"columns": CONTRACT}),
+    ],
+)
+def test_a_table_above_the_header_is_no_title(refusal, saved, above, feed):
+    rows = [*above, *ROWS, *(ROWS[1:] * 9 if feed else [])]
+    assert refusal(*saved(rows), **feed).startswith(("rows_above_header", "max_rejects"))
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        [["#TYPE System.Object"]],
+        [["SQL> select id", " name", " sum from t;"], []],
+        [["Report:", "Sales", "North"], ["By:", "Ann", "Bo"], []],
+        [["Account", "12"], ["Balance", "5"], ["Limit", "9"], []],
+    ],
+)
+def test_titles_are_dropped(site, load, saved, above):
+    load(*saved([*above, *ROWS, *ROWS[1:]]))
+    assert site.rows("name") == [("Ann",), ("Ann",), ("Bo",), ("Bo",)]
+
+
+def test_a_first_row_with_no_value_is_no_header(refusal, saved):
+    rows = [["", "name", "sum"], ["a", "Ann", "NA"], ["b", "Bo", "2"]]
+    assert refusal(*saved(rows)).startswith("blank_column_name")
+
+
+@pytest.mark.parametrize("row", ["2024-01-01,2024-01-05,Ann", "2001,Ann,Leeds", "1,Ann,2"])
+def test_a_first_row_like_those_below_is_no_header(refusal, row):
+    assert refusal("a.csv", f"{row}\n{row.replace('Ann', 'Bo')}\n").startswith("no_header")
+
+
+@pytest.mark.parametrize("again", [ROWS[0], ["\ufeffid", "name", "sum"], ["SUM", "ID", "NAME"]])
+@pytest.mark.parametrize("feed", [{}, {"columns": CONTRACT}])
+def test_a_second_header_is_a_bad_row(site, load, saved, again, feed):
+    load(*saved([*ROWS, *[ROWS[1]] * 200, again, ["name", "name", "name"]]), max_rejects=1, **feed)
+    assert len(site.table()) == 203
+    assert site.project.rejects("t")["line"].to_list() == [204]
+
+
+def test_so_is_one_in_fixed_width_text(site, load):
+    load("a.txt", "ID NAME\n1  Ann \nID NAME\n2  Bo  \n", format={"widths": [3, 4]}, max_rejects=1)
+    assert site.rows("ID") == [("1",), ("2",)]
+
+
+@pytest.mark.parametrize("underline", ["--,----,---", "---+------+----"])
+def test_an_underline_and_a_row_of_spaces_are_no_rows(site, load, underline):
+    load("a.csv", f"id,name,sum\n{underline}\n1,Ann,10\n , ,  \n-,-,-\n")
+    assert site.rows("_line", "id") == [(3, "1"), (5, "-")]
+
+
+@pytest.mark.parametrize("total", [["", "Total", "30"], [" " * 30 + "Total", "", "30"]])
+def test_a_total_may_stand_in_any_column(refusal, saved, total):
+    assert "skip_footer" in refusal(*saved([*ROWS, total]))
+
+
+def test_an_empty_row_in_quotes_is_no_footer(site, load):
+    load("a.csv", 'id,sum\n1,10\nTotal,10\n"",""\n', format={"skip_footer": 1})
+    assert site.rows("id") == [("1",)]
+
+
+def test_the_sheet_with_most_of_the_contract_comes_before_a_summary(site, load):
+    load("a.xlsx", workbook(a=[["name", "count"], ["x", 2]], b=ROWS), columns=CONTRACT)
+    assert site.rows("name") == [("Ann",), ("Bo",)]
