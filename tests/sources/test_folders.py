@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import resource
 import threading
 import time
 
@@ -124,3 +125,16 @@ def test_many_files_are_all_copied_when_the_disk_turns_slow(site, monkeypatch):
     assert site.define(source="inbox/*.csv", columns={"n": "integer"}).run().exit_code == 0
     assert site.rows("n") == [(number,) for number in range(120)]
     assert len(threads) == 120 and len(set(threads[30:])) > 1
+
+
+def test_many_small_files_by_the_command_and_a_copy_that_fails_among_them(site):
+    site.define(source="inbox/*.csv", columns={"n": "integer"})
+    for number in range(300):
+        site.deliver(f"{number:03}.csv", "n\n" + f"{number}\n" * (50_000 if number == 20 else 1))
+    done = site.cli(
+        "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**16,) * 2)
+    )
+    assert done.returncode == 4 and "020.csv" in done.stdout + done.stderr
+    assert site.cli("run").returncode == 0
+    assert site.table()["n"].sum() == sum(range(300)) + 20 * 49_999
+    assert site.project.verify().exit_code == 0

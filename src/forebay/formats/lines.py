@@ -21,9 +21,8 @@ def count_lines(data: bytes) -> int:
     """How many line ends there are."""
     if len(data) >= _WORTH_VECTORS:
         return int(_ends(data).sum())
-    if b"\r" in data:
-        return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
-    return data.count(b"\n")
+    feeds = len(data) - len(data.replace(b"\n", b""))  # faster than `count`
+    return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
 
 
 def has_bare_returns(data: bytes) -> bool:

@@ -4,8 +4,10 @@ import importlib
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+from forebay.pipeline.forking import beside, is_alone
 from forebay.sources.offer import Fetched, Offer
 
 _TRANSFERS_AT_ONCE = 12
@@ -20,7 +22,12 @@ def copy_all(
 ) -> list[Fetched | None]:
     """`meanwhile` names modules to import for as long as the copying takes."""
     report(0, len(offers))
-    results = _copy_while_quick(offers, paths, report) if len(offers) >= _MANY else []
+    results: list[Fetched | None] = []
+    if len(offers) >= _MANY and is_alone():  # what the child leaves undone is done again here
+        quickly = partial(_copy_while_quick, offers, paths, lambda *_: None)
+        results = beside(quickly, partial(_import_all, meanwhile)) or []
+    elif len(offers) >= _MANY:
+        results = _copy_while_quick(offers, paths, report)
     step = 1 + len(offers) // (8 * _TRANSFERS_AT_ONCE)
 
     def fetch_some(start: int) -> list[Fetched | None]:
@@ -40,6 +47,11 @@ def copy_all(
         raise
     pool.shutdown()
     return results
+
+
+def _import_all(modules: Sequence[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
 
 
 def _copy_while_quick(
