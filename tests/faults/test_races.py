@@ -150,7 +150,7 @@ def test_runs_that_read_the_clock_at_once_keep_the_raw_copy(site, monkeypatch):
     class StoppedClock:
         now = staticmethod(lambda zone: datetime(2026, 1, 1, 12, tzinfo=zone))
 
-    monkeypatch.setattr("forebay.pipeline.intake.datetime", StoppedClock)
+    monkeypatch.setattr("forebay.pipeline.landing.datetime", StoppedClock)
     define(site, "append", source="inbox/*.csv").deliver("a.csv", day(1))
     with just_before("ledger/", lambda: succeeded(site.run())):
         succeeded(site.run())

@@ -11,9 +11,10 @@ from forebay.formats.cells import NO_BROKEN_ROWS, keep_named, tidy_text
 from forebay.formats.cutting import cut_cells
 from forebay.formats.dialect import Dialect, dialect_of
 from forebay.formats.document import Bytes, Document, Opening, Rows, Split, least_weight
-from forebay.formats.heading import TOTALS_ROW, Heading, columns_of_no_rows, is_totals_row
+from forebay.formats.heading import Heading, columns_of_no_rows
 from forebay.formats.limits import LONGEST_ROW
 from forebay.formats.lines import count_lines
+from forebay.formats.looks import TOTALS_ROW, is_totals_row
 from forebay.formats.odd_rows import SECOND_HEADER, blank_rows, second_headers
 from forebay.formats.sniffing import Shape, sniff
 from forebay.formats.text import Place, Span, Text, joined_blocks, place_rows

@@ -11,18 +11,11 @@ from python_calamine import CellError
 from forebay.definition.contract import name_key
 from forebay.formats.cells import tidy_text
 from forebay.formats.document import BROKEN, Document, Opening
-from forebay.formats.heading import (
-    SAMPLE_ROWS,
-    TOTALS_ROW,
-    check_titles,
-    find_header,
-    is_filled,
-    is_totals_row,
-    name_columns,
-    number_columns,
-)
+from forebay.formats.heading import name_columns, number_columns
+from forebay.formats.looks import SAMPLE_ROWS, TOTALS_ROW, is_filled, is_totals_row
 from forebay.formats.odd_rows import SECOND_HEADER, second_headers
 from forebay.formats.staging import Staging
+from forebay.formats.titles import check_titles, find_header
 from forebay.formats.workbook import read_sheet
 from forebay.kernel.dtypes import type_name
 from forebay.kernel.values import read_values

@@ -20,16 +20,10 @@ from forebay.formats.fixed_shape import (
     read_header,
     reads_otherwise_in_bytes,
 )
-from forebay.formats.heading import (
-    SAMPLE_ROWS,
-    TOTALS_ROW,
-    Heading,
-    columns_of_no_rows,
-    is_totals_row,
-    made_up_heading,
-)
+from forebay.formats.heading import Heading, columns_of_no_rows, made_up_heading
 from forebay.formats.limits import empty_file
 from forebay.formats.lines import line_offsets, texts_between, without_line_end
+from forebay.formats.looks import SAMPLE_ROWS, TOTALS_ROW, is_totals_row
 from forebay.formats.odd_rows import SECOND_HEADER, second_headers
 from forebay.formats.text import Place, Span, Text, join_spans, place_rows
 from forebay.kernel.pairs import all_but

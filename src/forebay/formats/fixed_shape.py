@@ -9,17 +9,15 @@ from itertools import accumulate, pairwise, takewhile
 from forebay.definition.format import Format
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening
-from forebay.formats.heading import (
-    Heading,
-    find_header,
+from forebay.formats.heading import Heading, name_columns
+from forebay.formats.looks import (
     heads_values,
     is_filled,
     is_underline,
     known_names,
     looks_like_names,
-    name_columns,
-    rows_above_header,
 )
+from forebay.formats.titles import find_header, rows_above_header
 
 _NUMBER = re.compile(r" *[-+]?[0-9][0-9.,]*")
 

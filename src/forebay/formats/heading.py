@@ -1,33 +1,25 @@
-"""Finds the header among a table's first rows, below any titles, and names the columns."""
+"""Names the columns of a table from its header, or by their positions."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, groupby, takewhile
 
 from forebay.definition.contract import name_key
-from forebay.definition.format import Format
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening
 from forebay.formats.limits import check_columns, empty_file
-
-SAMPLE_ROWS = 100
-"""How many rows that are not empty show a file's shape."""
-
-Sample = Sequence[Sequence[str]]
-
-_VALUE = re.compile(r"\s*[-+($€£]*\d[-+\d\s.,:/%)TZ]*")
-_DAY = re.compile(r"\d{4}-\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
-_NO_VALUE = re.compile(r"\s*(n/?a|#n/a|null|none|nan|-)\s*", re.IGNORECASE)
-_PROMPT = re.compile("#TYPE |SQL> ")  # PowerShell's and SQL*Plus's
-_UNDERLINE = re.compile(r"(?=.*(?:---|===))[-=+|,;:\s]+")
-_ROWS_OF_A_TABLE, _ROWS_OF_WORDS = 10, 25
-_TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
-TOTALS_ROW = (
-    "The last row looks like a row of totals. Set `skip_footer: 1` to drop it, "
-    "or `skip_footer: 0` to load it."
+from forebay.formats.looks import (
+    VALUE,
+    Sample,
+    heads_values,
+    is_filled,
+    is_year,
+    kinds_of,
+    known_names,
+    usual_width,
 )
+
+_DAY = re.compile(r"\d{4}-\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 
 
 @dataclass(frozen=True)
@@ -39,166 +31,9 @@ class Heading:
     """How many fields a row has."""
 
 
-def is_filled(row: Sequence[str]) -> bool:
-    return any(map(str.strip, row))
-
-
-def known_names(row: Sequence[str], expected: frozenset[str]) -> int:
-    return len(expected.intersection(map(name_key, row))) if expected else 0
-
-
-def usual_width(rows: Sample) -> int:
-    """The commonest number of fields; on a tie, the first. 0 without rows."""
-    widths = Counter(len(row) for row in rows if is_filled(row))
-    return max(widths, key=widths.__getitem__, default=0)
-
-
-def looks_like_names(row: Sequence[str]) -> bool:
-    names = [name_key(cell) for cell in row if cell.strip()]
-    values = sum(bool(_VALUE.fullmatch(name)) and not _is_year(name) for name in names)
-    return len(set(names)) == len(names) > 1 and not values and not _is_year(names[0])
-
-
-def is_totals_row(row: Sequence[str]) -> bool:
-    label, *sums = [cell for cell in row if cell.strip()] or [""]
-    return bool(sums and _TOTAL.fullmatch(label)) and all(map(_VALUE.fullmatch, sums))
-
-
-def is_underline(line: str, format: Format) -> bool:
-    """Database clients draw one below the header."""
-    return bool(_UNDERLINE.fullmatch(line)) and not any(map(_UNDERLINE.match, format.null_values))
-
-
-def find_header(rows: Sample, opening: Opening) -> int:
-    """The index of the header. Rows above it are dropped only on good evidence."""
-    filled = [index for index, row in enumerate(rows) if is_filled(row)]
-    if not filled:
-        raise empty_file()
-    if opening.format.skip_rows is not None:
-        return filled[0]
-    filled = list(dropwhile(lambda index: _PROMPT.match(rows[index][0]), filled)) or filled
-    return _likeliest(rows, filled, opening)
-
-
-def check_titles(rows: Sample, index: int, line: int, opening: Opening) -> None:
-    """Refuses a header, on this line, if what stands above it may be part of a table."""
-    titles = [row for row in rows[:index] if not (row and _PROMPT.match(row[0]))]
-    above = list(takewhile(is_filled, reversed(titles)))
-    blocks = (list(block) for filled, block in groupby(titles, is_filled) if filled)
-    if (above and _like_a_table(above, rows, index, opening)) or any(
-        _is_another_table(block, rows[index:], opening) for block in blocks
-    ):
-        raise rows_above_header(line)
-
-
-def _is_another_table(block: Sample, table: Sample, opening: Opening) -> bool:
-    """`table` starts with its header."""
-    block = [row for row in block if not row[0].startswith("#")]
-    names = frozenset(filter(None, map(name_key, table[0])))
-    if any(known_names(row, names) > 1 for row in block[:-1]):
-        return True
-    usual = _kinds(next(filter(is_filled, table[1:]), ()))
-    for kinds, run in groupby(block, _kinds):
-        filled = len(kinds) - kinds.count("-")
-        like_its_rows = kinds == usual and filled > 2
-        enough = _ROWS_OF_WORDS if "9" not in kinds else 2 if like_its_rows else _ROWS_OF_A_TABLE
-        if filled > 1 and len(list(run)) >= enough:
-            return True
-    if known_names(table[0], opening.expected) or len(block) <= max(2, sum(map(is_filled, table))):
-        return False
-    return "-" not in _kinds(block[0]) and looks_like_names(block[0]) and heads_values(block, 0)
-
-
-def rows_above_header(line: int) -> Refusal:
-    return Refusal(
-        "rows_above_header",
-        f"Line {line} looks like the header, but what stands above it looks like part of a "
-        f"table too. If that is only titles, set `skip_rows: {line - 1}` in `format`. If it "
-        "is not, have the file sent with one header, at the top.",
-    )
-
-
-def _like_a_table(above: Sample, rows: Sample, index: int, opening: Opening) -> bool:
-    """`above` starts with the nearest row. A few labels, each with its value, are no table."""
-    kinds, header = _kinds(above[0]), rows[index]
-    if above[0][0].startswith("#"):  # a header that was written as a comment
-        prose = any(cell.startswith(" ") for cell in above[0][1:])
-        sure = known_names(header, opening.expected) or heads_values(rows, index)
-        return kinds == _kinds(header) and not (prose or sure)
-    filled = len(kinds) - kinds.count("-")
-    if filled > 1 and any(known_names(row, opening.expected) > 1 for row in above[1:]):
-        return True
-    numbered = kinds[0] == "9"
-    if "9" not in kinds or filled < (2 if numbered else 3):
-        return False
-    run = len(list(takewhile(lambda row: _kinds(row) == kinds, above)))
-    below = next(filter(is_filled, rows[index + 1 :]), None)
-    fits = kinds == _kinds(below) if below else len(kinds) == len(_kinds(header))
-    return fits or run >= (2 if numbered else 5)
-
-
-def _kinds(row: Sequence[str]) -> str:
-    """For each cell: 9 for a number or a date, a for other text, - for nothing."""
-    kinds = ("9" if _VALUE.fullmatch(cell) else "a" if cell.strip() else "-" for cell in row)
-    return "".join(kinds).rstrip("-")
-
-
-def _likeliest(rows: Sample, filled: list[int], opening: Opening) -> int:
-    known = [known_names(rows[index], opening.expected) for index in filled]
-    best = filled[known.index(max(known))]
-    if max(known) * 2 > _count_filled(rows[best]) and (max(known) > 1 or len(rows[best]) == 1):
-        return best
-    if known[0] > 1:
-        return filled[0]
-    if lower := _below_labels(rows, filled):
-        return lower
-    width = usual_width(rows[filled[len(filled) // 2] :])
-    most = max(_count_filled(row) for row in rows if len(row) == width)
-    for index in filled:
-        row = rows[index]
-        if len(row) == width and _count_filled(row) == most and not row[0].startswith("# "):
-            return index if index == filled[0] or _follows_titles(rows, index) else filled[0]
-    return filled[0]
-
-
-def _below_labels(rows: Sample, filled: list[int]) -> int | None:
-    """Titles such as `Report:,Sales` may be as wide as the table, and look like its header."""
-    index = next((at for at in filled if not rows[at][0].rstrip().endswith(":")), filled[0])
-    set_apart = index > filled[0] and not is_filled(rows[index - 1])
-    headed = set_apart and looks_like_names(rows[index]) and heads_values(rows, index)
-    return index if headed else None
-
-
-def _follows_titles(rows: Sample, index: int) -> bool:
-    header = rows[index]
-    titles = [row for row in rows[:index] if is_filled(row)]
-    if not looks_like_names(header):
-        return False
-    if all(row[0].startswith("#") for row in titles):
-        return True
-    set_apart = not is_filled(rows[index - 1]) and all(map(is_filled, rows[index : index + 2]))
-    if all(_count_filled(row) == 1 for row in titles):
-        # One word above "Smith, John" is more likely the header of a single column.
-        prose = all(cell.startswith(" ") for cell in header[1:])
-        worded = " " in "".join(titles[0]).strip() and not prose
-        return set_apart or worded or len(titles[0]) > 1 or heads_values(rows, index)
-    return heads_values(rows, index) or (set_apart and len(titles[-1]) != len(header))
-
-
-def heads_values(rows: Sample, index: int) -> bool:
-    """Whether some word in this row has only numbers or dates below it."""
-    header, *below = (row for row in rows[index:] if len(row) == len(rows[index]))
-    for position, name in enumerate(header):
-        cells = [row[position] for row in below if row[position].strip()]
-        word = not (_VALUE.fullmatch(name) or _NO_VALUE.fullmatch(name))
-        if cells and name.strip() and word and all(map(_VALUE.fullmatch, cells)):
-            return True
-    return False
-
-
 def _is_data(header: Sequence[str], body: Sample, opening: Opening) -> bool:
     """Whether each column of numbers or dates starts with one more, and those are no series."""
-    values = [cell.strip() for cell in header if _VALUE.fullmatch(cell)]
+    values = [cell.strip() for cell in header if VALUE.fullmatch(cell)]
     if not values or known_names(header, opening.expected) or heads_values([header, *body], 0):
         return False
     counted = [str(number) for number in range(len(values) + 1)]
@@ -208,11 +43,11 @@ def _is_data(header: Sequence[str], body: Sample, opening: Opening) -> bool:
         for at, cell in enumerate(header[: len(row)])
         if cell.strip() in values and row[at].strip()
     ]
-    numbered = values in (counted[1:], counted[:-1]) and "9" * len(values) in _kinds(header)
+    numbered = values in (counted[1:], counted[:-1]) and "9" * len(values) in kinds_of(header)
     days = all(map(_DAY.fullmatch, values)) and not all(map(_DAY.fullmatch, below))
-    years = all(map(_is_year, values)) and not all(map(_is_year, below))
+    years = all(map(is_year, values)) and not all(map(is_year, below))
     periods = years or ((numbered or days) and len(values) > 1)
-    return not periods and any(map(_VALUE.fullmatch, below))
+    return not periods and any(map(VALUE.fullmatch, below))
 
 
 def name_columns(header: Sequence[str], body: Sample, line: int, opening: Opening) -> Heading:
@@ -310,11 +145,3 @@ def _repeated(line: int, first: int, second: int) -> Refusal:
         f"Columns {first + 1} and {second + 1} have the same name in the header on line {line}. "
         "Rename one, `map` by position in a layout, or set `header: false` if it is not a header.",
     )
-
-
-def _count_filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _is_year(text: str) -> bool:
-    return len(text) == 4 and text.isdigit() and text.startswith(("19", "20"))

@@ -12,22 +12,19 @@ from forebay.delivery import Refusal
 from forebay.formats.cutting import of_record_type
 from forebay.formats.dialect import Dialect, dialect_of
 from forebay.formats.document import Opening
-from forebay.formats.heading import (
+from forebay.formats.heading import Heading, name_columns, number_columns
+from forebay.formats.limits import LONGEST_ROW, check_columns, empty_file
+from forebay.formats.lines import count_lines, line_offsets, texts_between, whole_lines
+from forebay.formats.looks import (
     SAMPLE_ROWS,
-    Heading,
-    check_titles,
-    find_header,
     is_filled,
     is_underline,
     known_names,
     looks_like_names,
-    name_columns,
-    number_columns,
     usual_width,
 )
-from forebay.formats.limits import LONGEST_ROW, check_columns, empty_file
-from forebay.formats.lines import count_lines, line_offsets, texts_between, whole_lines
 from forebay.formats.text import Place, Text, undecodable
+from forebay.formats.titles import check_titles, find_header
 
 SEPARATORS = (",", ";", "\t", "|")
 

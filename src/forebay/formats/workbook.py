@@ -19,8 +19,8 @@ from python_calamine import (
 from forebay.definition.contract import name_key
 from forebay.delivery import Refusal
 from forebay.formats.document import Opening
-from forebay.formats.heading import SAMPLE_ROWS, known_names
 from forebay.formats.limits import check_cells, check_expansion, empty_file
+from forebay.formats.looks import SAMPLE_ROWS, known_names
 from forebay.formats.unpacking import refusing_damage
 from forebay.kernel.binding import listing
 

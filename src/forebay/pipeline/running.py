@@ -14,8 +14,9 @@ from forebay.lake.state import State
 from forebay.pipeline.catching_up import Standing, catch_up
 from forebay.pipeline.committing import Interrupted, until_unopposed
 from forebay.pipeline.definition_record import DEFINITION_FACT, is_recorded, record_of
-from forebay.pipeline.intake import Intake, take_in
+from forebay.pipeline.intake import take_in
 from forebay.pipeline.job import Job
+from forebay.pipeline.landing import Intake
 from forebay.pipeline.redefinition import (
     refuse_unloading,
     review,

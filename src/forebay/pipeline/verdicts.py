@@ -16,7 +16,7 @@ from forebay.lake.state import State
 from forebay.pipeline.checks import DateChecks, Failures
 from forebay.pipeline.days import STANDING, by_name
 from forebay.pipeline.findings import Evidence, Finding, Tally
-from forebay.pipeline.intake import natural_order
+from forebay.pipeline.landing import natural_order
 
 _WITHDRAWN = ("retracted", "purged")
 
