@@ -85,6 +85,16 @@ def test_marks(type_name):
     check({"1\u00a0234": number(1234), " 1 234 ": number(1234)}, type_name, thousands=" ")
 
 
+@pytest.mark.parametrize("type_name", ["integer", "decimal(18,2)", "float"])
+def test_a_minus_after_a_number_or_brackets_around_it(type_name):
+    check({"12-": Bad("minus: after"), "(12)": Bad("minus: brackets")}, type_name)
+    either = {"-12": -12, "12": 12, "-12-": Bad(), "(-12)": Bad(), "-": Bad(), "()": Bad()}
+    cases = either | {" 1.200,0-": -1200, "12 -": -12, "(12)": Bad("brackets"), "1-2-": Bad()}
+    check(cases, type_name, minus="after", decimal=",", thousands=".")
+    cases = either | {"(1,200)": -1200, "12-": Bad("after"), "(12": Bad()}
+    check(cases, type_name, minus="brackets", thousands=",")
+
+
 @pytest.mark.parametrize(("precision", "scale"), [(5, 2), (18, 0), (38, 10), (38, 38), (38, 0)])
 def test_a_decimal_is_exact_or_refused(precision, scale):
     rng = random.Random(precision + scale)

@@ -93,6 +93,8 @@ class Format(Model):
     """The decimal mark."""
     thousands: str | None = None
     """The mark between groups of digits."""
+    minus: Literal["before", "after", "brackets"] = "before"
+    """What else than -12 is a negative number: `after` for 12-, `brackets` for (12)."""
     trim: bool = False
     """Whether to drop the spaces around text."""
     sheet: str | int | None = None

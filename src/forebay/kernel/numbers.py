@@ -13,6 +13,7 @@ from forebay.kernel.readings import Reading, bare, complete, first_reason, only,
 
 _PARTS = r"^(?<sign>[+-]?)(?<whole>[0-9]*)\.?(?<fraction>[0-9]*)(?:[eE](?<power>[+-]?[0-9]+))?$"
 _LOOKALIKES = {" ": "[ \u00a0\u202f]", "'": "['\u2019]"}
+_MINUS = {"after": r"^([0-9.,][^+-]*?) ?-$", "brackets": r"^\(([0-9.,][^+-]*)\)$"}
 WILD_POWER = 1000
 NULL_HINT = "If this text means 'no value', list it in `format.null_values`"
 
@@ -52,6 +53,8 @@ def _read_marked(cells: pl.Series, type_name: str, format: Format) -> Reading:
 def without_marks(cells: pl.Series, format: Format) -> pl.Series:
     """The cells with a decimal point and no thousands marks; null where marks are misplaced."""
     cells = cells.str.replace("\u2212", "-", literal=True)
+    if format.minus in _MINUS:
+        cells = cells.str.replace(_MINUS[format.minus], "-${1}")
     if format.thousands:
         mark = _LOOKALIKES.get(format.thousands) or pl.escape_regex(format.thousands)
         western = f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
@@ -111,6 +114,11 @@ def _explain(cells: pl.Series, type_name: str, format: Format) -> Reading:
     reasons = {
         r"^[+-]?[.,]?[0-9][0-9.,'\u2019\s]*(?:[eE][+-]?[0-9]+)?$": f"{expected}, where {marks}. "
         "For other marks, set `format.decimal` and `format.thousands`",
+        **{
+            spelling: f"{expected}. If this is a negative number, set `format.minus: {word}`"
+            for word, spelling in _MINUS.items()
+            if word != format.minus
+        },
         "[0-9]": f"{expected}: digits with no unit, symbol or other text. "
         "Declare the column as string to keep such text",
     }

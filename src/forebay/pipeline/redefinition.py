@@ -126,7 +126,7 @@ def _review_order(job: Job, old: Feed, loaded: list[Delivery]) -> None:
 
     def ranking(feed: Feed, name: str) -> object:
         declared = feed.declared_type(name)
-        return declared or (feed.format.decimal, feed.format.thousands)
+        return declared or (feed.format.decimal, feed.format.thousands, feed.format.minus)
 
     for name in job.feed.order_by if any(one.rows_duplicate for one in loaded) else ():
         as_text = {old.declared_type(name), job.feed.declared_type(name)} <= {"string", None}
