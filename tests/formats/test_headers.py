@@ -20,13 +20,12 @@ def saved(request):
     ("above", "feed"),
     [
         ([["id", "name"], ["0", "Cy"], []], {"columns": CONTRACT}),
-        ([["8", "Cy", "1"], ["9", "Di", "2"], []], {"columns": CONTRACT}),
-        ([["who", "age"], *([f"p{n}", f"{n}"] for n in range(4)), []], {}),
-        ([[f"p{n}", f"{n}"] for n in range(12)], {"columns": CONTRACT}),
+        ([*[["8", "Cy", "1"]] * 5, []], {"columns": CONTRACT}),
+        ([[f"p{n}", f"{n}"] for n in range(30)], {}),
     ],
 )
 def test_a_table_above_the_header_is_no_title(refusal, saved, above, feed):
-    rows = [*above, *ROWS, *(ROWS[1:] * 9 if feed else [])]
+    rows = [*above, *ROWS, *ROWS[1:] * 40]
     assert refusal(*saved(rows), **feed).startswith(("rows_above_header", "max_rejects"))
 
 
@@ -37,11 +36,22 @@ def test_a_table_above_the_header_is_no_title(refusal, saved, above, feed):
         [["SQL> select id", " name", " sum from t;"], []],
         [["Report:", "Sales", "North"], ["By:", "Ann", "Bo"], []],
         [["Account", "12"], ["Balance", "5"], ["Limit", "9"], []],
+        [*([f"Setting {n}", f"{n}"] for n in range(12)), []],
+        [["name", "id", "Balance", "Unit"], ["Ann", "7", "100", "EUR"], []],
+        [["Report:", "Sales"], [], ["Currency", "EUR"], ["Opening", "100"], ["Closing", "3"], []],
     ],
 )
 def test_titles_are_dropped(site, load, saved, above):
-    load(*saved([*above, *ROWS, *ROWS[1:]]))
-    assert site.rows("name") == [("Ann",), ("Ann",), ("Bo",), ("Bo",)]
+    load(
+        *saved([*above, *ROWS, *ROWS[1:] * 19]),
+        **({"columns": CONTRACT} if "id" in above[0] else {}),
+    )
+    assert site.rows("name") == [("Ann",)] * 20 + [("Bo",)] * 20
+
+
+def test_a_wider_summary_is_not_loaded_in_place_of_the_table_above_it(refusal, saved):
+    rows = [*ROWS, *ROWS[1:], [], ["least", "most", "mean", "count"], ["10", "20", "15", "4"]]
+    assert refusal(*saved(rows)).startswith(("rows_above_header", "max_rejects"))
 
 
 def test_a_first_row_with_no_value_is_no_header(refusal, saved):
@@ -86,3 +96,21 @@ def test_an_empty_row_in_quotes_is_no_footer(site, load):
 def test_the_sheet_with_most_of_the_contract_comes_before_a_summary(site, load):
     load("a.xlsx", workbook(a=[["name", "count"], ["x", 2]], b=ROWS), columns=CONTRACT)
     assert site.rows("name") == [("Ann",), ("Bo",)]
+
+
+def test_but_a_later_sheet_does_not_displace_one_with_only_some_columns(site, load):
+    book = workbook(a=[["id", "name"], ["7", "Cy"]], b=[[*ROWS[0], "note"], ROWS[1]])
+    load("a.xlsx", book, columns=CONTRACT | {"note": "string"}, drift="add")
+    assert site.rows("name") == [("Cy",)]
+
+
+def test_a_quote_that_closes_the_last_cell_is_no_empty_row(site, load):
+    load("a.csv", 'id,note\n1,a\n2,"Parts,3\nTotal,5\n"\n')
+    assert site.rows("note") == [("Parts,3\nTotal,5\n",), ("a",)]
+
+
+@pytest.mark.parametrize(
+    "text", ["Temp,Wind\n---,---\n3,4\n", "Rating\n---\nA\n", "a,b\nb,a\nc,d\n"]
+)
+def test_rows_that_are_only_like_an_underline_or_the_header_load(site, load, text):
+    assert load("a.csv", text)["rows_loaded"] == 2

@@ -188,7 +188,13 @@ def test_a_differing_row_counts_for_an_unsure_order_wherever_the_file_is_cut(sit
 
 @pytest.mark.parametrize(
     ("older", "newer"),
-    [("0/9FFFFFF", "0/10000000"), ("bin.3:999", "bin.3:1000"), ("9F", "10A"), ("1/FF", "10/0")],
+    [
+        ("0/9FFFFFF", "0/10000000"),
+        ("bin.3:999", "bin.3:1000"),
+        ("9F", "10A"),
+        ("9/FF", "10/00"),
+        ("v9", "v10"),
+    ],
 )
 def test_numbers_of_several_lengths_inside_text_have_no_sure_order(site, older, newer):
     site.define(**ORDERED)
@@ -202,7 +208,11 @@ def test_numbers_in_the_same_places_of_a_text_do(site):
     assert (
         day(site, 2, "id,v,at\n3,new,W2 a\n3,old,W1 abc\n4,new,abcf\n4,old,ab1f\n").exit_code == 0
     )
-    assert site.rows("v") == [("new",)] * 4
+    assert (
+        day(site, 3, "id,v,at\n5,new,2_shipped\n5,old,1_new\n6,new,0/FA\n6,old,0/F9\n").exit_code
+        == 0
+    )
+    assert site.rows("v") == [("new",)] * 6
 
 
 def test_deletes_with_a_null_object_do_not_excuse_a_dropped_column(site):

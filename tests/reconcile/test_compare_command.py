@@ -200,11 +200,14 @@ def test_a_pair_that_fails_leaves_no_earlier_result(run, tmp_path):
     assert not list((tmp_path / "diff/p").iterdir())
 
 
-def test_a_comparison_that_fails_leaves_no_earlier_pass_behind(site):
+@pytest.mark.parametrize(
+    "wrong", [["inbox/a.csv", "b.csv"], ["a", "b", "--rename=x"], ["--suite=inbox/a.csv"]]
+)
+def test_a_comparison_that_fails_leaves_no_earlier_pass_behind(site, wrong):
     site.deliver("a.csv", "id\n1\n")
     words = ["--junit", "j.xml", "--out", "out"]
     assert site.cli("compare", "inbox/a.csv", "inbox/a.csv", *words).returncode == 0
-    assert site.cli("compare", "inbox/a.csv", "inbox/b.csv", *words).returncode == 2
+    assert site.cli("compare", *wrong, *words).returncode == 2
     assert 'errors="1"' in (site.folder / "j.xml").read_text()
     assert not list((site.folder / "out").iterdir())
 
@@ -214,7 +217,8 @@ def test_a_comparison_that_fails_leaves_no_earlier_pass_behind(site):
 )
 def test_results_never_overwrite_a_side(site, words):
     side = site.deliver("changed.csv", "id\n1\n")
-    assert site.cli("compare", side, side, *words).returncode == 2
+    for source in (side, "inbox"):
+        assert site.cli("compare", source, source, *words).returncode == 2
     assert side.read_text() == "id\n1\n"
 
 

@@ -337,3 +337,25 @@ def test_a_struct_that_gained_a_field_and_times_inside_it(tmp_path):
     ten = noon.replace(hour=10, tzinfo=UTC)
     expected = pl.DataFrame({"s": [{"t": ten, "b": None}, {"t": ten, "b": 2}]})
     assert_same(Side(tmp_path / "t", format={"timezone": "Europe/Paris"}), expected)
+
+
+@pytest.mark.parametrize("side", ["export", "export/orders/**/*.parquet"])
+def test_the_files_of_a_delta_table_are_no_side(tmp_path, side):
+    write_deltalake(tmp_path / "export/orders", ROWS, partition_by="day")
+    DeltaTable(tmp_path / "export/orders").delete()
+    with pytest.raises(UsageError, match=r"Delta table at '.*orders/'"):
+        compare(ROWS, tmp_path / side)
+
+
+@pytest.mark.parametrize(
+    ("text", "equal"),
+    [(" [ 12 , 1.00 ] ", True), ("[12.0,1]", True), ("[1 2,1]", False), ("[12,1.0.0]", False)],
+)
+def test_json_text_against_a_list(text, equal):
+    assert compare(pl.DataFrame({"a": [text]}), pl.DataFrame({"a": [[12, 1]]})).match == equal
+
+
+def test_a_tolerance_in_seconds_reads_text_as_times():
+    one, other = (pl.DataFrame({"id": [1], "at": [f"2026-01-01 09:00:0{n}"]}) for n in (0, 2))
+    matches = [compare(one, other, key="id", tolerance={"at": gap}).match for gap in ("1s", "2s")]
+    assert matches == [False, True]

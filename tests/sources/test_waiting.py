@@ -412,12 +412,28 @@ def test_a_fallback_does_not_undo_a_retraction(site):
 
 
 @pytest.mark.parametrize("pattern", ["r_{date}.csv", "*.csv"])
-def test_a_fallback_finishes_its_upload_and_the_late_file_corrects_it(site, pattern):
+def test_a_fallback_finishes_its_upload_but_corrects_nothing(site, pattern):
     site.define(source=f"inbox/{pattern}", fallback=[f"inbox/spare/{pattern}"])
-    for folder, rows in [("spare/", "1"), ("spare/", "12"), ("", "34")]:
-        site.deliver(f"{folder}r_{DAY}.csv", "n\n" + "".join(f"{one}\n" for one in rows))
+    for rows, loaded in [("1", "1"), ("12", "12"), ("345", "12")]:
+        site.deliver(f"spare/r_{DAY}.csv", "n\n" + "".join(f"{one}\n" for one in rows))
         assert outcome(site) == (0, None)
-        assert site.rows("n") == [(one,) for one in rows]
+        assert site.rows("n") == [(one,) for one in loaded]
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "fallback", "spare", "date"),
+    [
+        ("{date:%Y%m%d%H}.csv", "2026010205.csv", "{date:%Y%m%d%H}.csv", "2026010200.csv", None),
+        ("*.csv", "a.csv", "{date}.csv", f"{DAY}.csv", "2026-02-05"),
+    ],
+)
+def test_equal_bytes_for_another_time_are_no_repeat(site, source, name, fallback, spare, date):
+    site.define(source=f"inbox/main/{source}", fallback=[f"inbox/spare/{fallback}"])
+    site.deliver(f"spare/{spare}", "n\n1\n")
+    site.run()
+    site.deliver(f"main/{name}", "n\n1\n")
+    site.run(date=date)
+    assert site.rows("n") == [("1",), ("1",)]
 
 
 def test_a_touched_file_does_not_end_a_wait(site):
@@ -431,12 +447,14 @@ def test_a_touched_file_does_not_end_a_wait(site):
     assert site.rows("n") == [("1",), ("2",)]
 
 
-def test_the_marker_of_the_first_hour_is_not_that_of_the_day(site):
-    site.define(source="inbox/{date:%Y%m%d%H}.csv", wait=ONCE | {"marker": "{date:%Y%m%d%H}.done"})
-    for name in ("2026010100.csv", "2026010100.done", "2026010105.csv"):
+def test_the_marker_of_an_hour_is_for_that_hour(site):
+    site.define(
+        source="inbox/{date:%Y%m%d%H%M}.csv", wait=ONCE | {"marker": "{date:%Y%m%d%H}.done"}
+    )
+    for name in ("202601010030.csv", "2026010100.done", "202601010500.csv"):
         site.deliver(name, f"n\n{name}\n")
     site.run()
-    assert site.rows("n") == [("2026010100.csv",)]
+    assert site.rows("n") == [("202601010030.csv",)]
 
 
 def test_a_webhook_that_is_no_url_is_refused_with_the_project(site):

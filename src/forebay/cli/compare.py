@@ -1,7 +1,6 @@
 """The `compare` command."""
 
 import csv
-import os
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,17 +8,16 @@ from typing import Annotated, Any
 import typer
 
 from forebay.cli import options as o
+from forebay.cli.compare_results import guarding_results
 from forebay.cli.output import say, say_json
 from forebay.cli.progress import progress_bars
-from forebay.errors import ForebayError, UsageError
+from forebay.errors import UsageError
 from forebay.report.terminal import Line, Span, table
 lazy from forebay.reconcile import comparing
 lazy from forebay.reconcile.result import Comparison
 lazy from forebay.reconcile.side import Side
 lazy from forebay.reconcile.suite import Case, SuiteResult, compare_suite
 lazy from forebay.report.comparison import (
-    files_of_comparison,
-    remove_comparison,
     write_comparison,
     write_suite,
 )
@@ -33,6 +31,7 @@ def _option(name: str, metavar: str, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text)
 
 
+@guarding_results
 def compare(
     source: Annotated[str | None, typer.Argument(metavar="SOURCE", help=_SIDE)] = None,
     target: Annotated[str | None, typer.Argument(metavar="TARGET", help=_SIDE)] = None,
@@ -173,29 +172,11 @@ def compare(
         raise UsageError(
             "Expected SOURCE and TARGET, or --suite FILE.\nSee `forebay compare --help`."
         )
-    _protect_sides([source, target], out, junit)
     start = time.perf_counter()
-    try:
-        with progress_bars() as progress:
-            result = comparing.compare(sides[0], sides[1], **options, **settings, progress=progress)
-    except ForebayError as error:
-        # An earlier comparison's files would pass for this one's.
-        if out:
-            remove_comparison(out)
-        if junit:
-            case = Case("compare", time.perf_counter() - start, error=error)
-            write_junit(SuiteResult("compare", [case]), junit)
-        raise
+    with progress_bars() as progress:
+        result = comparing.compare(sides[0], sides[1], **options, **settings, progress=progress)
     _report(result, time.perf_counter() - start, out, junit, as_json)
     raise typer.Exit(result.exit_code)
-
-
-def _protect_sides(sides: list[str], out: Path | None, junit: Path | None) -> None:
-    for written in filter(None, [junit, *(files_of_comparison(out) if out else ())]):
-        if any(os.path.realpath(written) == os.path.realpath(side) for side in sides):
-            raise UsageError(
-                f"{written} is a side, and the results would overwrite it. Write them elsewhere."
-            )
 
 
 def _report(

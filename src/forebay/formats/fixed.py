@@ -169,7 +169,7 @@ def _refuse_joined_records(line: str, text: Text, format: Format) -> None:
 def _footer(text: Text, start: Place, stop: int, format: Format) -> str:
     """The last line, if it seems to sum up the others."""
     offset, data = text.last_line(start.offset, stop)
-    if format.skip_footer is not None or offset <= start.offset:
+    if format.skip_footer is not None or format.record_type or offset <= start.offset:
         return ""
     line = data.decode(errors="replace")
     return line if is_totals_row(cells_of(line, format)) or _ROW_COUNT.fullmatch(line) else ""

@@ -78,7 +78,9 @@ def _below_titles(
 
 
 def _is_underlined(lines: Sequence[str], index: int, format: Format) -> bool:
-    return any(is_underline(line, format) for line in lines[index + 1 : index + 2])
+    return is_underline(
+        "".join(lines[index + 1 : index + 2]), cells_of(lines[index], format), format
+    )
 
 
 def padding_of(lines: Sequence[str], format: Format) -> Padding:
@@ -100,7 +102,7 @@ def padding_of(lines: Sequence[str], format: Format) -> Padding:
 def _line_bytes(rows: Sequence[str], format: Format) -> int | None:
     sizes, lengths = {len(encoded(line, format)) for line in rows}, set(map(len, rows))
     extent = max(map(sum, places_of(format)))
-    if len(sizes) != 1 or (size := sizes.pop()) < extent:
+    if len(encoded(" ", format)) > 1 or len(sizes) != 1 or (size := sizes.pop()) < extent:
         return None
     evenly_accented = len(lengths) == 1 and extent <= min(lengths) < size
     return None if evenly_accented else size
@@ -138,7 +140,7 @@ def _shortest(rows: Sequence[str], format: Format) -> int:
     whole = [cell for cell in cells if len(cell) == size]
     if whole and all(map(_NUMBER.fullmatch, cells)):
         digits = {len(cell.lstrip()) for cell in whole}
-        zeros = any(re.match(r" *0[0-9]", cell) for cell in whole)
+        zeros = cells[:-1] == whole and any(re.match(r" *0[0-9]", cell) for cell in whole)
         if len(digits) > 1 or zeros or len(whole) == len(cells):
             return start + size
     trimmed = len(whole) < len(cells) and not any(line.endswith(" ") for line in rows)

@@ -13,7 +13,7 @@ SAMPLE_ROWS = 100
 Sample = Sequence[Sequence[str]]
 
 VALUE = re.compile(r"\s*[-+($€£]*\d[-+\d\s.,:/%)TZ]*")
-_NO_VALUE = re.compile(r"\s*(n/?a|#n/a|null|none|nan|-)\s*", re.IGNORECASE)
+_NO_VALUE = re.compile(r"\s*(NA|NaN|nan|(?i:#?n/a|null|none)|-)\s*")
 _UNDERLINE = re.compile(r"(?=.*(?:---|===))[-=+|,;:\s]+")
 _TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 TOTALS_ROW = (
@@ -47,9 +47,19 @@ def is_totals_row(row: Sequence[str]) -> bool:
     return bool(sums and _TOTAL.fullmatch(label)) and all(map(VALUE.fullmatch, sums))
 
 
-def is_underline(line: str, format: Format) -> bool:
-    """Database clients draw one below the header."""
-    return bool(_UNDERLINE.fullmatch(line)) and not any(map(_UNDERLINE.match, format.null_values))
+def is_ruled(line: str) -> bool:
+    return bool(_UNDERLINE.fullmatch(line))
+
+
+def is_underline(line: str, header: Sequence[str], format: Format) -> bool:
+    """Database clients draw one below the header, at least as long as each name."""
+    if not is_ruled(line) or any(map(_UNDERLINE.match, format.null_values)):
+        return False
+    runs, names = re.findall("[-=]+", line), [name.strip() for name in header if name.strip()]
+    names = ["".join(names)] if len(runs) == 1 else names
+    return len(runs) == len(names) and all(
+        len(run) >= len(name) for run, name in zip(runs, names, strict=True)
+    )
 
 
 def kinds_of(row: Sequence[str]) -> str:

@@ -22,6 +22,8 @@ def second_headers(cells: Sequence[pl.Series], names: Sequence[str]) -> pl.Serie
     # The last column, since the first may have a BOM.
     spellings = {one for name in names for one in (name, name.lower(), name.upper())}
     at = _narrowed(cells, cells[-1].is_in(list(spellings)), is_name)
+    if len(cells) == 2:  # two words in another order are too easily data
+        at = at.filter(cells[1].gather(at).str.to_lowercase() == keys[1])
     return at.filter(cells[0].gather(at) != cells[-1].gather(at))
 
 

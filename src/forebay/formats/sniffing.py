@@ -18,6 +18,7 @@ from forebay.formats.lines import count_lines, line_offsets, texts_between, whol
 from forebay.formats.looks import (
     SAMPLE_ROWS,
     is_filled,
+    is_ruled,
     is_underline,
     known_names,
     looks_like_names,
@@ -73,7 +74,7 @@ def _plain_shape(
     """The usual case, made quick: a line of names, and rows of as many fields."""
     lines = _FIRST_LINES.match(data)
     plain = lines and _plain_header(lines[1], separators, opening.format, opening.expected)
-    if not lines or not plain or is_underline(lines[2].decode(), opening.format):
+    if not lines or not plain or is_ruled(lines[2].decode()):
         return None
     dialect, heading = plain
     for row in (lines[2], data[whole_lines(data, len(data) - 2) :]):
@@ -146,7 +147,7 @@ def _choose_dialect(data: bytes, separators: Iterable[str], opening: Opening) ->
 def _score(data: bytes, dialect: Dialect, opening: Opening) -> tuple[int, int, bool, int]:
     """How well a separator fits: the names that it finds, then the rows that it makes alike."""
     raw = [row for row in _first_rows(data, dialect) if dialect.sound_row.fullmatch(row)]
-    raw = [row for row in raw if not is_underline(row.decode(), opening.format)]
+    raw = [row for row in raw if not is_ruled(row.decode())]
     rows = [cells for cells in map(dialect.cells, raw) if is_filled(cells)]
     if not rows:
         return 0, 0, False, 0
@@ -178,9 +179,9 @@ def _shape_of(raw: list[bytes], start: Place, dialect: Dialect, opening: Opening
         _check_text(next(filter(is_filled, rows), []), start.line)
         return Shape(dialect, number_columns(rows, opening), start)
     index = find_header([dialect.cells(row) for row in raw], opening)
-    underline = b"".join(
-        one for one in raw[index + 1 : index + 2] if is_underline(one.decode(), format)
-    )
+    underline = b"".join(raw[index + 1 : index + 2])
+    if not is_underline(underline.decode(), dialect.cells(raw[index]), format):
+        underline = b""
     raw = raw[: index + 1] + raw[index + 1 + bool(underline) :]
     rows = [dialect.cells(row) for row in raw]
     dialect = _with_padding(dialect, raw[index], format)

@@ -18,7 +18,7 @@ from forebay.formats.lines import LINE_END, count_lines, whole_lines
 
 _HEAD, _TAIL = 2**16, 2**14
 _BLOCK = 2**23
-_EMPTY_ROW_BYTES = b' \t\r\n\x1a,;|"'
+_EMPTY_ROW_BYTES = b" \t\r\n\x1a,;|"
 
 
 class Place(NamedTuple):
@@ -133,7 +133,7 @@ class Text:
         while True:
             begin = max(start, stop - size)
             data = self.read(begin, stop)
-            filled = len(data.rstrip(_EMPTY_ROW_BYTES))
+            filled = _filled(data)
             offset = whole_lines(data, filled)
             if begin == start or offset:
                 end = LINE_END.search(data, filled)
@@ -152,6 +152,14 @@ class Text:
                 break
             stop, _line = self.last_line(start, stop)
         return stop, trailer.decode(errors="replace")
+
+
+def _filled(data: bytes) -> int:
+    """A place in the last line that is not an empty row, such as one of `""` cells."""
+    filled = len(data.rstrip(_EMPTY_ROW_BYTES + b'"'))
+    end = LINE_END.search(data, filled)
+    closes_a_field = end and b'"' in data[end.end() :].replace(b'""', b"")
+    return len(data.rstrip(_EMPTY_ROW_BYTES)) if closes_a_field else filled
 
 
 def joined_blocks(parts: Sequence[tuple[Span, Bytes]]) -> Iterator[tuple[bytes, int]]:

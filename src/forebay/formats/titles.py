@@ -19,7 +19,7 @@ from forebay.formats.looks import (
 )
 
 _PROMPT = re.compile("#TYPE |SQL> ")  # PowerShell's and SQL*Plus's
-_ROWS_OF_A_TABLE, _ROWS_OF_WORDS = 10, 25
+_FEW_ROWS, _MORE_ROWS, _MANY_ROWS = 5, 10, 25
 
 
 def find_header(rows: Sample, opening: Opening) -> int:
@@ -45,21 +45,27 @@ def check_titles(rows: Sample, index: int, line: int, opening: Opening) -> None:
 
 
 def _is_another_table(block: Sample, table: Sample, opening: Opening) -> bool:
-    """`table` starts with its header."""
+    """`table` starts with its header. Labels, each with its value, may run to many lines."""
     block = [row for row in block if not row[0].startswith("#")]
-    names = frozenset(filter(None, map(name_key, table[0])))
-    if any(known_names(row, names) > 1 for row in block[:-1]):
+    names = _names_in(table[0])
+    if any(len(one & names) == min(len(one), len(names)) > 1 for one in map(_names_in, block[:-1])):
         return True
+    known = known_names(table[0], opening.expected)
     usual = kinds_of(next(filter(is_filled, table[1:]), ()))
     for kinds, run in groupby(block, kinds_of):
-        filled = len(kinds) - kinds.count("-")
-        like_its_rows = kinds == usual and filled > 2
-        enough = _ROWS_OF_WORDS if "9" not in kinds else 2 if like_its_rows else _ROWS_OF_A_TABLE
-        if filled > 1 and len(list(run)) >= enough:
+        filled, count = len(kinds) - kinds.count("-"), len(list(run))
+        if filled > 2 and "9" in kinds and count >= (_FEW_ROWS if kinds == usual else _MORE_ROWS):
             return True
-    if known_names(table[0], opening.expected) or len(block) <= max(2, sum(map(is_filled, table))):
+        if filled > 1 and count >= _MANY_ROWS and (filled > 2 or not known):
+            return True
+    if known or len(block) <= max(2, sum(map(is_filled, table))):
         return False
-    return "-" not in kinds_of(block[0]) and looks_like_names(block[0]) and heads_values(block, 0)
+    wide = kinds_of(block[0]).startswith("aaa")
+    return wide and looks_like_names(block[0]) and heads_values(block, 0)
+
+
+def _names_in(row: Sequence[str]) -> set[str]:
+    return set(filter(None, map(name_key, row)))
 
 
 def rows_above_header(line: int) -> Refusal:
@@ -97,10 +103,10 @@ def _likeliest(rows: Sample, filled: list[int], opening: Opening) -> int:
         return best
     if known[0] > 1:
         return filled[0]
-    if lower := _below_labels(rows, filled):
-        return lower
     width = usual_width(rows[filled[len(filled) // 2] :])
     most = max(_count_filled(row) for row in rows if len(row) == width)
+    if (lower := _below_labels(rows, filled)) and _count_filled(rows[lower]) == most:
+        return lower
     for index in filled:
         row = rows[index]
         if len(row) == width and _count_filled(row) == most and not row[0].startswith("# "):
@@ -110,10 +116,15 @@ def _likeliest(rows: Sample, filled: list[int], opening: Opening) -> int:
 
 def _below_labels(rows: Sample, filled: list[int]) -> int | None:
     """Titles such as `Report:,Sales` may be as wide as the table, and look like its header."""
-    index = next((at for at in filled if not rows[at][0].rstrip().endswith(":")), filled[0])
+    index = next((at for at in filled if not _is_a_label(rows[at])), filled[0])
     set_apart = index > filled[0] and not is_filled(rows[index - 1])
     headed = set_apart and looks_like_names(rows[index]) and heads_values(rows, index)
     return index if headed else None
+
+
+def _is_a_label(row: Sequence[str]) -> bool:
+    ends = [cell.rstrip().endswith(":") for cell in row if cell.strip()]
+    return ends[0] and (len(ends) == 1 or not all(ends))
 
 
 def _follows_titles(rows: Sample, index: int) -> bool:

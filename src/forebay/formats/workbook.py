@@ -56,7 +56,7 @@ def read_sheet(opening: Opening) -> Sequence[Sequence[Any]]:
 
 
 def _usual_sheet(book: CalamineWorkbook, opening: Opening) -> CalamineSheet:
-    """The first with a header of most of the contract's names; else with one; else with a value."""
+    """The first with a header of the contract's names; else with one of them; else with a value."""
     first = likely = None
     columns = len(set(opening.places.values())) or len(opening.expected)
     for one in book.sheets_metadata:
@@ -64,10 +64,12 @@ def _usual_sheet(book: CalamineWorkbook, opening: Opening) -> CalamineSheet:
         if shown and (sheet := _load(book, one.name)).height:
             if not (opening.expected and opening.format.has_header):
                 return sheet
-            top = ([*map(str, row)] for row in sheet.to_python(nrows=SAMPLE_ROWS))
-            known = max((known_names(row, opening.expected) for row in top), default=0)
-            if known * 2 > columns:
+            top = sheet.to_python(nrows=SAMPLE_ROWS)
+            rows = [[str(cell) for cell in row if cell != ""] for row in top]
+            counts = [(known_names(row, opening.expected), len(row)) for row in rows]
+            if any(known * 2 > columns or known == size > 1 for known, size in counts):
                 return sheet
+            known = any(known for known, _ in counts)
             first, likely = first or sheet, likely or (sheet if known else None)
     if first is None:
         raise empty_file()

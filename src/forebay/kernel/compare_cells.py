@@ -17,7 +17,7 @@ from forebay.kernel.readings import only
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
 
-_IDLE_IN_JSON = r'("(?:[^"\\]|\\.)*")|\s+|\.0+\b'
+_IDLE_IN_JSON = r'("(?:[^"\\]|\\.)*")|(?:\.0+)?\s*([,\]}])\s*|\s*([\[{:])\s*|^\s+|\s+$'
 """Spaces, and the zeros after a whole number. Strings are matched so that they are kept."""
 _PLAIN_NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)$"
 _UUID, _UUID_LENGTH = "(?i)^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$", 36
@@ -43,7 +43,7 @@ def comparable(rows: pl.DataFrame, side: int, pair: Pair, rules: Rules) -> Cells
     if read.type != pair.type:
         cells = _convert(cells, pair.type, rules.formats[side])
     if pair.type == "string" and any(is_nested(one.type) for one in pair.reads):
-        return Cells(cells.values.str.replace_all(_IDLE_IN_JSON, "${1}"))
+        return Cells(cells.values.str.replace_all(_IDLE_IN_JSON, "${1}${2}${3}"))
     values = cells.values
     if pair.numeral:
         values = _plain_numbers(values, rules.formats[side])

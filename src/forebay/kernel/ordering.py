@@ -15,6 +15,7 @@ from forebay.kernel.values import read_values
 ORDER, KIND = "order ", "kind "
 """How the names of `sort_keys` start. The place in `order_by` follows."""
 
+_HEX_DIGIT = "[0-9a-fA-F]"
 _HEX_LIKE = "^[0-9]+[eE][0-9]+$"
 _TIME_OF_DAY = "^([0-9]{1,2}:[0-9]{2})"
 _HAS_YEAR = "(?:^|[^0-9])[0-9]{4}(?:[^0-9]|$)"
@@ -37,8 +38,6 @@ class Kind(IntEnum):
     TEXT = 3
     AMBIGUOUS = 4
     """It has two readings, as 01/02/2026 and 00001E05 do, and so no sure order at all."""
-    NUMBERED = 5
-    """Text with digits, such as 0/9FF. Each arrangement of it has a kind from this one on."""
 
 
 def sort_keys(frame: pl.DataFrame, feed: Feed) -> list[pl.Series]:
@@ -60,20 +59,32 @@ def sort_keys(frame: pl.DataFrame, feed: Feed) -> list[pl.Series]:
 def is_sure(keys: pl.DataFrame) -> bool:
     """Whether any two of these rows have a sure order."""
     kinds = (set(one.drop_nulls().unique()) for one in keys if one.name.startswith(KIND))
-    return all(len(found) < 2 and Kind.AMBIGUOUS not in found for found in kinds)
+    if not all(len(found) < 2 and Kind.AMBIGUOUS not in found for found in kinds):
+        return False
+    texts = (text_of(name) for name in keys.columns if name.startswith(KIND))
+    alike = ((_outline(one).drop_nulls().n_unique() < 2) for one in texts)
+    return bool(keys.select(pl.all_horizontal(True, *alike)).item())
 
 
-def is_a_guess(one: pl.Expr, other: pl.Expr) -> pl.Expr:
-    """Of the order of two values with these kinds. Text with no digit ranks beside any text."""
-    least, most = pl.min_horizontal(one, other), pl.max_horizontal(one, other)
-    texts = (least == Kind.TEXT.value) & (most >= Kind.NUMBERED.value)
-    return ((one != other) & ~texts) | (one == Kind.AMBIGUOUS.value)
+def text_of(kind: str) -> pl.Expr:
+    """The texts beside a `KIND` column that are no number or time."""
+    return pl.col(f"{ORDER}{kind.removeprefix(KIND)} value")
 
 
-def _arrangement(texts: pl.Series) -> pl.Series:
-    """Equal where the numbers inside take the same places, so that text order is their order."""
-    outline = texts.str.replace_all(r"\b[A-Za-z]+\b", "").str.replace_all(r"\w", "0")
-    return outline.hash() % 2**31 + Kind.NUMBERED.value
+def is_later_by_its_numbers(text: pl.Expr, other: pl.Expr) -> pl.Expr:
+    """As text 0/9FF follows 0/1000, but as a position in a log it comes first."""
+    unlike = _outline(text) != _outline(other)
+    return _padded(pl.when(unlike).then(text)) > _padded(pl.when(unlike).then(other))
+
+
+def _outline(text: pl.Expr) -> pl.Expr:
+    """Where two texts have the same, their numbers take the same places."""
+    return text.str.replace_all(_HEX_DIGIT, "0")
+
+
+def _padded(text: pl.Expr) -> pl.Expr:
+    marked = text.str.replace_all(rf"\b{_HEX_DIGIT}+\b|[0-9]+", "0" * 32 + "${0}\x01")
+    return marked.str.replace_all(f"0*({_HEX_DIGIT}{{32}})\x01", "${1}")
 
 
 def _read(values: pl.Series, format: Format) -> tuple[pl.DataFrame, pl.Series]:
@@ -96,13 +107,11 @@ def _read(values: pl.Series, format: Format) -> tuple[pl.DataFrame, pl.Series]:
         .then(Kind.CLOCK_TIME.value)
         .when(unread.str.strip_chars().str.contains(_LIKE_A_DATE_OR_NUMBER))
         .then(Kind.AMBIGUOUS.value)
-        .when(unread.str.contains("[0-9]"))
-        .then(_arrangement(unread))
         .when(unread.is_not_null())
         .then(Kind.TEXT.value)
     )
     left = unread.fill_null(times.str.extract(FINER_DIGITS))
     return (
         pl.DataFrame({"number": numbers, "time": instants, "value": left}),
-        pl.select(kinds.cast(pl.UInt32)).to_series(),
+        pl.select(kinds.cast(pl.UInt8)).to_series(),
     )

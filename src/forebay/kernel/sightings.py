@@ -12,7 +12,15 @@ import polars as pl
 from forebay.definition.feed import Feed
 from forebay.kernel.columns import cell
 from forebay.kernel.fingerprint import digest, low_half
-from forebay.kernel.ordering import KIND, ORDER, is_a_guess, is_sure, sort_keys
+from forebay.kernel.ordering import (
+    KIND,
+    ORDER,
+    Kind,
+    is_later_by_its_numbers,
+    is_sure,
+    sort_keys,
+    text_of,
+)
 from forebay.kernel.spelling import spell
 
 _INSTANT = ("key", "day", "at")
@@ -143,7 +151,10 @@ def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
         decides = tied(name for name in order if name < start) & ~tied(
             name for name in order if name.startswith(start)
         )
-        return decides & is_a_guess(pl.col(kind), pl.col(kind).gather("winner"))
+        own, text = pl.col(kind), text_of(kind)
+        by_numbers = is_later_by_its_numbers(text, text.gather("winner")).fill_null(False)
+        unlike = (own != own.gather("winner")) | (own == Kind.AMBIGUOUS.value)
+        return decides & (unlike | (by_numbers & (own == Kind.TEXT.value)))
 
     equal = as_winner("deletes") & (as_winner("hash") | pl.col("deletes"))
     rows = rows.with_columns(contradicts=tied(order) & ~equal, unsure=False)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from forebay.pipeline.forking import beside, is_alone
+from forebay.pipeline.forking import beside, may_fork
 from forebay.sources.offer import Fetched, Offer
 
 _TRANSFERS_AT_ONCE = 12
@@ -23,7 +23,7 @@ def copy_all(
     """`meanwhile` names modules to import for as long as the copying takes."""
     report(0, len(offers))
     results: list[Fetched | None] = []
-    if len(offers) >= _MANY and is_alone():  # what the child leaves undone is done again here
+    if len(offers) >= _MANY and may_fork():  # what the child leaves undone is done again here
         quickly = partial(_copy_while_quick, offers, paths, lambda *_: None)
         results = beside(quickly, partial(_import_all, meanwhile)) or []
     elif len(offers) >= _MANY:

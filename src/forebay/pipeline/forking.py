@@ -6,12 +6,13 @@ import signal
 from collections.abc import Callable
 
 
-def is_alone() -> bool:
-    """Whether this process has one thread, and so can be forked safely. Only Linux tells."""
+def may_fork() -> bool:
+    """Whether this process has one thread, and no other plan for its children. Only Linux tells."""
     try:
-        return len(os.listdir("/proc/self/task")) == 1
+        threads = os.listdir("/proc/self/task")
     except OSError:
         return False
+    return len(threads) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
 
 
 def beside[Result](work: Callable[[], Result], meanwhile: Callable[[], None]) -> Result | None:
@@ -19,9 +20,14 @@ def beside[Result](work: Callable[[], Result], meanwhile: Callable[[], None]) ->
     reading, writing = os.pipe()
     with open(reading, "rb") as answer:
         with open(writing, "wb") as pipe:
-            if not (child := os.fork()):
+            try:
+                child = os.fork()
+            except OSError:
+                return None
+            if not child:
                 code = 1
                 try:
+                    signal.signal(signal.SIGINT, signal.SIG_DFL)
                     answer.close()
                     pickle.dump(work(), pipe)
                     pipe.flush()

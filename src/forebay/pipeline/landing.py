@@ -108,7 +108,7 @@ class Landing:
                 self._arrive(copy, loaded[-1].date)
             elif loaded and not copy.offer.extract and _has_grown(copy, loaded[-1]):
                 self._arrive(copy, loaded[-1].date, slot=loaded[-1].slot)
-            elif not earlier or copy.offer.extract or copy.offer.slot or feed.on_change == "append":
+            elif not earlier or copy.offer.extract or feed.on_change == "append":
                 self._arrive(copy, self._stamp)
             elif feed.on_change == "replace":
                 self._arrive(copy, self._stamp, slot=earlier[-1].slot)
@@ -225,12 +225,19 @@ class Landing:
         if copy.offer.mark is not None and self._marks.get(copy.offer.name) != copy.offer.mark:
             self.intake.marks[copy.offer.name] = copy.offer.mark
 
+    def _is_unwanted(self, copy: _Copy) -> bool:
+        offer = copy.offer
+        same = self._state.with_digest(copy.fetched.digest) if offer.repeats else []
+        if original := next(filter(offer.repeats, same), None):
+            self.intake.notes.append(f"{offer.name} is {original.name} again, and stays out.")
+            return True
+        return bool(offer.finishes and not _has_grown(copy, offer.finishes))
+
     def _arrive(
         self, copy: _Copy, date: datetime, slot: str | None = None, contested: bool = False
     ) -> None:
         self._note_mark(copy)
-        repeats = copy.offer.repeats
-        if repeats and any(map(repeats, self._state.with_digest(copy.fetched.digest))):
+        if self._is_unwanted(copy):
             return
         if copy.offer.slot:
             slot, rivals = copy.offer.slot, self._state.in_slot(copy.offer.slot)

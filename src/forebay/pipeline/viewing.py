@@ -10,7 +10,7 @@ from forebay.definition.feed import DATE, Feed
 from forebay.definition.format import Format
 from forebay.definition.types import stored_type
 from forebay.delivery import Delivery, Shape
-from forebay.errors import UsageError
+from forebay.errors import SystemFault, UsageError
 from forebay.kernel.columns import cell, widen
 from forebay.kernel.rules import read_stated
 from forebay.lake.commit import TABLE_FACT
@@ -75,7 +75,7 @@ def rejects(zones: Zones, deliveries: Sequence[Delivery], most: int | None = Non
         parts: list[pl.DataFrame] = []
         for key in zones.rejects_keys(one):
             if most is None or sum(map(len, parts)) < most:
-                parts.append(pl.read_parquet(zones.store.get(key), n_rows=most))
+                parts.append(pl.read_parquet(_listed(zones, one, key), n_rows=most))
         if parts:
             listed = pl.concat(parts).sort("line", maintain_order=True).slice(0, most)
             found.append(
@@ -84,6 +84,16 @@ def rejects(zones: Zones, deliveries: Sequence[Delivery], most: int | None = Non
                 )
             )
     return pl.concat(found)
+
+
+def _listed(zones: Zones, delivery: Delivery, key: str) -> bytes:
+    try:
+        return zones.store.get(key)
+    except FileNotFoundError:
+        raise SystemFault(
+            f"The list of {delivery.name}'s bad rows is missing: expected it at {key}. "
+            f"`forebay rebuild {zones.feed}` makes it again."
+        ) from None
 
 
 def _moment(feed: Feed, as_of: datetime | None, timeline: bool) -> pl.Expr:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from forebay.reconcile.frames import open_frame
 from forebay.reconcile.options import validated
 from forebay.reconcile.side import OpenSide, Side
 from forebay.reconcile.spark_side import is_spark_side, open_spark
-from forebay.sources.files.listing import Listing
+from forebay.sources.files.listing import File, Listing
 from forebay.sources.locating import local_files
 from forebay.sources.queries import query_rows
 from forebay.stores.opening import open_store
@@ -191,6 +192,7 @@ class Opener:
         """Files in the source of the feed that they are compared `against` are read as its own."""
         with Listing(text, self.setting.folder, {}) as listing:
             found = listing.files()
+            _refuse_files_of_tables(listing, found, word)
             paths = local_files(listing, found, self.scratch)
         if not found:
             known = (
@@ -235,6 +237,25 @@ class Opener:
         opened = open_files(label, [(path.name, path)], format, {}, self.engine, self.scratch)
         fields = [_as_stated(one, stated.get(one.name, "string")) for one in opened.fields]
         return replace(opened, fields=fields)
+
+
+def _refuse_files_of_tables(listing: Listing, found: Sequence[File], word: str) -> None:
+    """A Delta table's folder also holds the files of its deleted and overwritten rows."""
+    if len(found) == 1 and found[0].entry.key == listing.pattern.name:
+        return
+    folders = {
+        file.folder + "".join(f"{step}/" for step in steps[:depth])
+        for file in found
+        if file.name.endswith(".parquet")
+        for steps in [list(takewhile(lambda step: "=" not in step, file.entry.key.split("/")[:-1]))]
+        for depth in range(len(steps) + 1)
+    }
+    for folder in sorted(folders):
+        if listing.origin.children(f"{folder}_delta_log/"):
+            raise UsageError(
+                f"The {word} takes in files of the Delta table at '{folder or '.'}', which may "
+                "hold deleted rows. Name that folder itself, or leave it out with a pattern."
+            )
 
 
 def _as_stated(field: Field, stated: str) -> Field:

@@ -235,7 +235,7 @@ class Planner:
         declared = column.declared or Column(type=None)
         type_name = own_type(own, other, declared.type)
         if type_name == "null" or (type_name == "string" and not declared.type):
-            type_name = "float" if column.tolerance else "string"
+            type_name = _type_for(column.tolerance) if column.tolerance else "string"
         formats = (declared.formats or self._options.formats) if type_name in TIMES else ()
         # A type that only a side's values suggest makes no other value corrupt.
         guessed = other and not (other.typed or declared.type) and other.type == type_name
@@ -287,6 +287,12 @@ def _by_position(sides: Sequence[OpenSide], renamed: Mapping[int, int]) -> dict[
 def _no_column(option: str, lack: str, name: str, known: Collection[str]) -> UsageError:
     hint = nearest(name, known) or f" The columns are: {', '.join(known)}"
     return UsageError(f"{option}: {lack}.{hint}")
+
+
+def _type_for(tolerance: str) -> str:
+    """In which text is read for a tolerance to apply."""
+    found = _TOLERANCE.fullmatch(tolerance.strip())
+    return "timestamp" if found and found[2] in _SECONDS else "float"
 
 
 def _tolerance(text: str, name: str, type_name: str) -> Tolerance:

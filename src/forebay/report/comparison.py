@@ -77,7 +77,7 @@ def files_of_comparison(folder: Path) -> list[Path]:
 
 
 def remove_comparison(folder: Path) -> None:
-    for path in files_of_comparison(folder) if folder.is_dir() else ():
+    for path in files_of_comparison(folder) if (folder / "report.html").is_file() else ():
         path.unlink(missing_ok=True)
 
 

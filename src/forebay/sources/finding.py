@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 
 from forebay.definition.database import DatabaseSource
 from forebay.definition.feed import Definition
@@ -103,9 +103,21 @@ class _Search:
         self, listing: Listing, file: File, novelty: Novelty, slots: Mapping[str, str]
     ) -> Offer:
         """An offer that may have come already, from the source or from a fallback."""
-        repeats = partial(self._stand_ins.repeats, file, bool(novelty.fallback))
-        offer = _offer(listing, file, novelty.mark(file))
-        return replace(offer, slot=slots.get(file.name), repeats=repeats)
+        spare = bool(novelty.fallback)
+        timed = listing.pattern.timed if spare else self._has_timed_fallback
+        return replace(
+            _offer(listing, file, novelty.mark(file)),
+            slot=slots.get(file.name),
+            repeats=partial(self._stand_ins.repeats, file, spare, timed),
+            finishes=self._stand_ins.unfinished(file) if spare else None,
+        )
+
+    @cached_property
+    def _has_timed_fallback(self) -> bool:
+        fallback = self._feed.fallback
+        return isinstance(fallback, Lookup) or any(
+            isinstance(one, FileSource) and "%H" in one.path for one in fallback
+        )
 
     def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:
         """The offers of the first fallback that has any."""

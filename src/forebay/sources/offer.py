@@ -64,6 +64,8 @@ class Offer:
     """It is kept, and quarantined for this reason whatever it holds."""
     repeats: Callable[[Delivery], bool] | None = None
     """Whether a delivery with its bytes is this very file, by way of a source or its fallback."""
+    finishes: Delivery | None = None
+    """It is wanted only if it starts with this delivery's bytes."""
 
 
 class Known(Protocol):

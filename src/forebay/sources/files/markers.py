@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from typing import Any
 
 from forebay.definition.address import Address
 from forebay.definition.pattern import Pattern
 from forebay.sources.files.listing import File, Listing
+
+_TIME_TOKENS = {"hour": "%H", "minute": "%M", "second": "%S"}
 
 
 class Markers:
@@ -20,7 +23,10 @@ class Markers:
         path = self._address.path
         near = self._address.kind == "local" and not path.startswith(("/", "../", "./", "~/"))
         self._near = Pattern(f"**/{path}") if near else None
-        self._timed = Pattern(path).timed
+        # It stands for the whole of its day, hour or minute.
+        self._unstated: dict[str, Any] = {
+            unit: 0 for unit, token in _TIME_TOKENS.items() if token not in path
+        }
         self._found: set[tuple[str, str]] = set()
 
     def __str__(self) -> str:
@@ -44,8 +50,8 @@ class Markers:
             above = (dates.get("/".join(folders[:n]), ()) for n in range(len(folders) + 1))
             if date is None:
                 return any(above)
-            day = date if self._timed else date.replace(hour=0, minute=0, second=0)
-            return any(None in found or date in found or day in found for found in above)
+            period = date.replace(**self._unstated)
+            return any(None in found or period in found for found in above)
 
         return marked
 

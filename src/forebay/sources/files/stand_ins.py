@@ -23,38 +23,41 @@ class StandIns:
         self._known, self._whole = novelty.known, novelty.feed.whole
 
     def missing(self, pattern: Pattern, files: list[File]) -> list[File]:
-        """Those of a fallback's files that fill a gap, or finish an upload that filled one."""
+        """Those of a fallback's files that fill a gap, or may finish an upload that filled one."""
         wanted = {one.name for one in self._for_gaps(pattern, files)}
-        return [one for one in files if one.name in wanted or self._has_grown(one)]
+        return [one for one in files if one.name in wanted or self.unfinished(one)]
 
-    def repeats(self, file: File, from_fallback: bool, earlier: Delivery) -> bool:
-        """For equal bytes, where the two places date a file differently or it was retracted."""
-        if self._is_main(earlier.name) != from_fallback:
-            return False
-        if not earlier.name.startswith(self._novelty.prefix):
+    def unfinished(self, file: File) -> Delivery | None:
+        """The loaded delivery of a fallback's file that is now larger."""
+        if self._is_main(file.name) or (self._whole and not file.date):
+            return None
+        last = next(reversed(self._known.versions(file.name)), None)
+        return last if last and last.status == "loaded" and last.size < file.entry.size else None
+
+    def repeats(self, file: File, from_fallback: bool, timed: bool, earlier: Delivery) -> bool:
+        """For equal bytes, where the two places date a file differently or it was retracted.
+
+        `timed`: whether the fallback's names may have a time of day.
+        """
+        ours = earlier.name.startswith(self._novelty.prefix)
+        if not ours or self._is_main(earlier.name) != from_fallback:
             return False
         if earlier.dated and earlier.date == file.date:
             return from_fallback and earlier.status == "retracted"
-        if self._whole or not (file.date or earlier.dated):
+        if self._whole or not (file.date or earlier.dated) or (timed and self._pattern.timed):
             return False
         if earlier.status not in ("loaded", "retracted" if from_fallback else "loaded"):
             return False
-        if not file.date or (from_fallback and not earlier.dated):
+        date = file.date or self._novelty.day
+        if date is None or (from_fallback and not earlier.dated and self._novelty.day is None):
             return True
-        day = midnight(file.date)
-        untimed = not earlier.dated or day in (file.date, earlier.date)
-        return untimed and midnight(earlier.date) == day
-
-    def _has_grown(self, file: File) -> bool:
-        versions = [] if self._is_main(file.name) else self._known.versions(file.name)
-        return any(one.status == "loaded" and one.size < file.entry.size for one in versions[-1:])
+        return midnight(earlier.date) == midnight(date)
 
     def _for_gaps(self, pattern: Pattern, files: list[File]) -> list[File]:
         if pattern.dated:
             dates = {one.date for one in files if one.date}
             gaps = {date for date in dates if not self._is_filled(date, pattern)}
-            files = [one for one in files if one.date in gaps]
-            return [one for one in files if self._pattern.dated or not self._is_main(one.name)]
+            return [one for one in files if one.date in gaps and not self._came_undated(one.name)]
         if self._whole:
             return [one for one in files if one.entry.modified >= self._modified]
         unseen = [one for one in files if not self._known.versions(one.name)]
@@ -112,7 +115,7 @@ class StandIns:
         return own | {name: stand_ins[twin] for name, twin in paired.items()}
 
     def _pair_undated(self, files: list[File]) -> dict[str, str]:
-        unseen = [file.name for file in files if not self._is_main(file.name)]
+        unseen = [file.name for file in files if file.name not in self._novelty.marks]
         return {
             name: one.slot
             for name, twin in self._twins(unseen, self._names(False) if unseen else []).items()
@@ -133,6 +136,10 @@ class StandIns:
 
     def _is_main(self, name: str) -> bool:
         return from_main(self._novelty.marks.get(name))
+
+    def _came_undated(self, name: str) -> bool:
+        versions = self._known.versions(name) if self._is_main(name) else ()
+        return any(not one.dated and one.status != "quarantined" for one in versions)
 
     def _is_filled(self, date: datetime, pattern: Pattern) -> bool:
         earlier = self._novelty.on(date) if pattern.timed else self._on_day(date)
