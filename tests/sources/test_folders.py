@@ -3,6 +3,7 @@
 import hashlib
 import os
 import resource
+import signal
 import threading
 import time
 
@@ -135,6 +136,10 @@ def test_many_small_files_by_the_command_and_a_copy_that_fails_among_them(site):
         "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**16,) * 2)
     )
     assert done.returncode == 4 and "020.csv" in done.stdout + done.stderr
-    assert site.cli("run").returncode == 0
+    done = site.cli("run", preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert done.returncode == 0
     assert site.table()["n"].sum() == sum(range(300)) + 20 * 49_999
-    assert site.project.verify().exit_code == 0
+    for number in range(300, 500):
+        site.deliver(f"{number}.csv", f"n\n{number}\n")
+    assert site.cli("run", "--verify").returncode == 0
+    assert site.table()["n"].n_unique() == 500

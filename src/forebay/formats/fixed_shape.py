@@ -140,7 +140,8 @@ def _shortest(rows: Sequence[str], format: Format) -> int:
     whole = [cell for cell in cells if len(cell) == size]
     if whole and all(map(_NUMBER.fullmatch, cells)):
         digits = {len(cell.lstrip()) for cell in whole}
-        zeros = cells[:-1] == whole and any(re.match(r" *0[0-9]", cell) for cell in whole)
+        last_alone = len(whole) >= len(rows) - 1 and len(rows[-1]) < start + size
+        zeros = last_alone and any(re.match(r" *0[0-9]", cell) for cell in whole)
         if len(digits) > 1 or zeros or len(whole) == len(cells):
             return start + size
     trimmed = len(whole) < len(cells) and not any(line.endswith(" ") for line in rows)
