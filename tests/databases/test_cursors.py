@@ -350,3 +350,20 @@ def test_a_uuid_can_be_the_cursor(site, postgres):
         add_rows(postgres, (number, f"{number:032}"))
         assert follow(site, postgres).run().exit_code == 0
     assert site.rows("id") == [(1,), (2,)]
+
+
+def test_a_late_time_that_is_greater_as_text_does_not_turn_the_cursor_back(site, sqlite):
+    sqlite.sql("CREATE TABLE t (id int, at text)")
+    times = ["13:00+00:00", "14:00+00:00", "15:00+00:00", "16:00+09:00", "15:30+00:00"]
+    for number, time in enumerate(times):
+        add_rows(sqlite, (number, f"2026-01-01 {time}"))
+        follow(site, sqlite).run()
+    assert site.rows("id") == [(number,) for number in range(5)]
+
+
+def test_another_table_with_other_columns_is_not_taken_for_the_old_one(site, sqlite):
+    for table, column in (("a", "x"), ("b", "y")):
+        sqlite.sql(f"CREATE TABLE {table} AS SELECT 1 AS at, 'v' AS {column}")
+        source = {"database": sqlite.url, "table": table, "cursor": "at"}
+        site.define(source=source, drift="ignore", columns={"at": "integer"}).run()
+    assert site.rows("at") == [(1,), (1,)]

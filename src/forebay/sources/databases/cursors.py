@@ -55,6 +55,7 @@ def extract_newer(
     column = _source_name(cursor.column, names)
     rezoned = _changed_zone(cursor, column, types[column])
     mark, earlier = (None, cursor.taken) if rezoned else _starting_point(session, cursor, column)
+    earlier = [one for one in earlier if _may_be_of(cursor, one, names)]
     quoted = f"q.{session.quote(column)}"
     if (start := session.look_back(mark)) is not None:
         newer = session.at_least(quoted, f":{_START}", start)
@@ -63,8 +64,8 @@ def extract_newer(
         sql = f"SELECT * FROM ({query.sql}\n) q WHERE {newer} OR {quoted} IS NULL"
         query = Query(sql, {**query.values, _START: start, _MARK: mark})
     # Asked first, so that a row which arrives meanwhile is past the mark, not behind it.
-    greatest = session.greatest(quoted, query)
-    state = {"column": column, "mark": _spell(mark if greatest is None else greatest), "also": []}
+    greatest = session.advanced(mark, session.greatest(quoted, query))
+    state = {"column": column, "mark": _spell(greatest), "also": []}
     if start != mark:
         state["since"] = str(start)
     if not earlier:
@@ -92,6 +93,14 @@ def _changed_zone(cursor: Cursor, column: str, type_name: str) -> bool:
     before = columns_of(cursor.local_copy(cursor.taken[-1]))
     other = dtype_of("timestamp" if type_name == "instant" else "instant")
     return before.get(_matching(column, before.names()) or column) == other
+
+
+def _may_be_of(cursor: Cursor, extract: Delivery, names: Sequence[str]) -> bool:
+    """Under another name, it is of this source only if columns were just added or left out."""
+    if extract.name == cursor.name:
+        return True
+    then, now = (set(map(name_key, one)) for one in (columns_of(cursor.local_copy(extract)), names))
+    return then <= now or now <= then
 
 
 def _unrecognised(column: str, zone: str) -> UsageError:

@@ -143,6 +143,10 @@ class Session(ABC):
         """Of the rows that `look_back` reaches, a condition for those that the mark leaves."""
         return f"{column} >= {placeholder}"
 
+    def advanced(self, mark: object, greatest: object) -> object:
+        """The next mark. It never goes back, or rows of older extracts would come again."""
+        return mark if greatest is None else greatest
+
     def at_least(self, column: str, placeholder: str, value: object) -> str:
         """A condition that agrees with `greatest`."""
         return f"{column} >= {placeholder}"

@@ -69,6 +69,12 @@ class VendorSession(Session):
         as_time = f"coalesce(julianday({column}) >= julianday({placeholder}), 1)"
         return f"({_spaced(column)} >= {_spaced(placeholder)} OR {as_time})"
 
+    def advanced(self, mark: object, greatest: object) -> object:
+        earlier = "SELECT 1 WHERE julianday(:greatest) < julianday(:mark)"
+        if self.look_back(mark) != mark and self.run(earlier, greatest=greatest, mark=mark):
+            return mark
+        return super().advanced(mark, greatest)
+
     def at_least(self, column: str, placeholder: str, value: object) -> str:
         if not (isinstance(value, str) and re.match(_DAY, value)):
             return super().at_least(column, placeholder, value)
