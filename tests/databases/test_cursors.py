@@ -367,3 +367,12 @@ def test_another_table_with_other_columns_is_not_taken_for_the_old_one(site, sql
         source = {"database": sqlite.url, "table": table, "cursor": "at"}
         site.define(source=source, drift="ignore", columns={"at": "integer"}).run()
     assert site.rows("at") == [(1,), (1,)]
+
+
+def test_but_one_whose_columns_go_by_their_aliases_is(site, sqlite):
+    sqlite.sql("CREATE TABLE t AS SELECT 1 AS at, 'v' AS x")
+    for read in ({"table": "T"}, {"query": "SELECT at, x AS y FROM main.t"}):
+        source = {"database": sqlite.url, "cursor": "at", **read}
+        columns = {"at": "integer", "x": {"aliases": ["y"]}}
+        assert site.define(source=source, columns=columns).run().exit_code == 0
+    assert site.rows("at") == [(1,)]

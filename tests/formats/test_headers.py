@@ -19,7 +19,7 @@ def saved(request):
 @pytest.mark.parametrize(
     ("above", "feed"),
     [
-        ([["id", "name"], ["0", "Cy"], []], {"columns": CONTRACT}),
+        ([["id", "name"], ["0", "Cy"], ["9", "Di"], []], {"columns": CONTRACT}),
         ([*[["8", "Cy", "1"]] * 5, []], {"columns": CONTRACT}),
         ([[f"p{n}", f"{n}"] for n in range(30)], {}),
     ],
@@ -36,6 +36,7 @@ def test_a_table_above_the_header_is_no_title(refusal, saved, above, feed):
         [["SQL> select id", " name", " sum from t;"], []],
         [["Report:", "Sales", "North"], ["By:", "Ann", "Bo"], []],
         [["Account", "12"], ["Balance", "5"], ["Limit", "9"], []],
+        [["name", "sum"], ["All", "30"], []],
         [*([f"Setting {n}", f"{n}"] for n in range(12)), []],
         [["name", "id", "Balance", "Unit"], ["Ann", "7", "100", "EUR"], []],
         [["Report:", "Sales"], [], ["Currency", "EUR"], ["Opening", "100"], ["Closing", "3"], []],

@@ -212,7 +212,8 @@ def test_numbers_in_the_same_places_of_a_text_do(site):
         day(site, 3, "id,v,at\n5,new,2_shipped\n5,old,1_new\n6,new,0/FA\n6,old,0/F9\n").exit_code
         == 0
     )
-    assert site.rows("v") == [("new",)] * 6
+    assert day(site, 4, "id,v,at\n7,new,B\n7,old,Approved\n").exit_code == 0
+    assert site.rows("v") == [("new",)] * 7
 
 
 def test_deletes_with_a_null_object_do_not_excuse_a_dropped_column(site):

@@ -229,3 +229,9 @@ def test_the_files_of_a_folder_are_joined_by_their_aliases(site):
     site.run()
     for other in ("t", "inbox"):
         assert site.cli("compare", "inbox", other, "--contract=t", "--key=name").returncode == 0
+
+
+def test_a_comparison_that_fails_removes_no_files_of_others(site):
+    kept = [site.deliver(name, "mine") for name in ("report.html", "changed.csv")]
+    assert site.cli("compare", "a.csv", "--out", "inbox").returncode == 2
+    assert all(path.exists() for path in kept)

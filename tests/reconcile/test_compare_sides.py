@@ -339,7 +339,9 @@ def test_a_struct_that_gained_a_field_and_times_inside_it(tmp_path):
     assert_same(Side(tmp_path / "t", format={"timezone": "Europe/Paris"}), expected)
 
 
-@pytest.mark.parametrize("side", ["export", "export/orders/**/*.parquet"])
+@pytest.mark.parametrize(
+    "side", ["export", "export/orders/**/*.parquet", "export/orders/day=2024-01-31"]
+)
 def test_the_files_of_a_delta_table_are_no_side(tmp_path, side):
     write_deltalake(tmp_path / "export/orders", ROWS, partition_by="day")
     DeltaTable(tmp_path / "export/orders").delete()

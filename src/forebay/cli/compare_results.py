@@ -23,8 +23,9 @@ def guarding_results(command: Callable[..., None]) -> Callable[..., None]:
             command(**given)
         except ForebayError as error:
             # An earlier comparison's files would pass for this one's.
-            if out:
-                remove_comparison(out)
+            pairs = out.glob("*/") if out and given["suite"] else ()
+            for folder in filter(None, [out, *pairs]):
+                remove_comparison(folder)
             if junit:
                 write_junit(SuiteResult("compare", [Case("compare", 0, error=error)]), junit)
             raise
@@ -35,7 +36,8 @@ def guarding_results(command: Callable[..., None]) -> Callable[..., None]:
 def _refuse_among(side: str, written: Path) -> None:
     """A folder's files that start with `_` or a dot are not read."""
     place, path = (Path(os.path.realpath(one)) for one in (side, written))
-    if not (path == place or (place.is_dir() and path.is_relative_to(place))):
+    listed = place.is_dir() and not (place / "_delta_log").is_dir()
+    if not (path == place or (listed and path.is_relative_to(place))):
         return
     if not any(step.startswith(("_", ".")) for step in path.relative_to(place).parts):
         raise UsageError(f"{written} would be part of the side {side}. Write it elsewhere.")

@@ -48,8 +48,11 @@ def _is_another_table(block: Sample, table: Sample, opening: Opening) -> bool:
     """`table` starts with its header. Labels, each with its value, may run to many lines."""
     block = [row for row in block if not row[0].startswith("#")]
     names = _names_in(table[0])
-    if any(len(one & names) == min(len(one), len(names)) > 1 for one in map(_names_in, block[:-1])):
-        return True
+    # A summary may share some names, but has one row below them.
+    for below, one in enumerate(map(_names_in, reversed(block))):
+        most = one < names and 2 * len(one) > len(names) and below > 1
+        if len(names) > 1 and (most or (one >= names and below)):
+            return True
     known = known_names(table[0], opening.expected)
     usual = kinds_of(next(filter(is_filled, table[1:]), ()))
     for kinds, run in groupby(block, kinds_of):

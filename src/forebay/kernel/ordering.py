@@ -73,7 +73,7 @@ def text_of(kind: str) -> pl.Expr:
 
 def is_later_by_its_numbers(text: pl.Expr, other: pl.Expr) -> pl.Expr:
     """As text 0/9FF follows 0/1000, but as a position in a log it comes first."""
-    unlike = _outline(text) != _outline(other)
+    unlike = (_outline(text) != _outline(other)) & (text + other).str.contains("[0-9]")
     return _padded(pl.when(unlike).then(text)) > _padded(pl.when(unlike).then(other))
 
 

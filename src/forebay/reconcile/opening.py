@@ -37,6 +37,7 @@ lazy from forebay.sources.databases.connecting import whereabouts
 lazy from forebay.sources.databases.querying import extract_to_parquet
 
 FEED = "feed:"
+_PARTITIONS = re.compile(r"(?<![^/])(?:[^/=]+=[^/]*/)+$")
 _DATABASE = re.compile(rf"(?:{'|'.join(VENDORS)})(?:\+\w+)?://")
 
 
@@ -250,7 +251,7 @@ def _refuse_files_of_tables(listing: Listing, found: Sequence[File], word: str) 
         for steps in [list(takewhile(lambda step: "=" not in step, file.entry.key.split("/")[:-1]))]
         for depth in range(len(steps) + 1)
     }
-    for folder in sorted(folders):
+    for folder in sorted({_PARTITIONS.sub("", one) for one in folders}):
         if listing.origin.children(f"{folder}_delta_log/"):
             raise UsageError(
                 f"The {word} takes in files of the Delta table at '{folder or '.'}', which may "

@@ -16,6 +16,7 @@ lazy from forebay.reconcile.suite import SuiteResult
 
 _MOST_CHANGES_SHOWN = 200
 _LISTS_AT_ONCE = 2
+_OWN_PAGE = b"<strong>Forebay</strong><span>Comparison"
 
 
 def write_comparison(result: Comparison, folder: str | os.PathLike[str]) -> None:
@@ -77,8 +78,11 @@ def files_of_comparison(folder: Path) -> list[Path]:
 
 
 def remove_comparison(folder: Path) -> None:
-    for path in files_of_comparison(folder) if (folder / "report.html").is_file() else ():
-        path.unlink(missing_ok=True)
+    """Only where the page shows that the files are an earlier comparison's."""
+    page = folder / "report.html"
+    if page.is_file() and _OWN_PAGE in page.read_bytes():
+        for path in files_of_comparison(folder):
+            path.unlink(missing_ok=True)
 
 
 def make_folder(folder: Path) -> Path:

@@ -117,13 +117,7 @@ class _Extractor:
         standing = ("loaded",) if refresh else ("loaded", "retracted")
         taken = [one for one in others if one.status in standing]
         cursor = Cursor(
-            self.source.cursor or "",
-            self.feed.key,
-            taken,
-            self.known.local_copy,
-            refresh,
-            self.name,
-            self.feed.format.timezone,
+            self.source.cursor or "", self.feed, taken, self.known.local_copy, refresh, self.name
         )
         written = extract_newer(session, query, cursor, target, self._retyped())
         # An empty first extract is kept, since it gives the table its columns.

@@ -12,7 +12,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
-from forebay.definition.contract import name_key
+from forebay.definition.contract import name_key, places_by_name
+from forebay.definition.feed import Feed
 from forebay.delivery import Delivery
 from forebay.errors import UsageError
 from forebay.sources.databases.cells import dtype_of
@@ -36,16 +37,13 @@ _MARK_READERS: dict[str, Callable[[str], object]] = {
 @dataclass(frozen=True)
 class Cursor:
     column: str
-    key: Sequence[str]
-    """The feed's key, if it has one."""
+    feed: Feed
     taken: Sequence[Delivery]
     """The extracts whose rows must not come again, oldest first."""
     local_copy: Callable[[Delivery], Path]
     refresh: bool
     name: str
     """What its extracts are called now. The mark of another is not this source's."""
-    timezone: str
-    """The feed's, in which it reads the times that state none."""
 
 
 def extract_newer(
@@ -73,13 +71,15 @@ def extract_newer(
     offered = target.with_name(f"{target.name}.offered")
     try:
         extract(session, query, offered, retyped=retyped)
-        sieve = Sieve(offered, column, _source_key(cursor.key, names), cursor.timezone)
+        sieve = Sieve(
+            offered, column, _source_key(cursor.feed.key, names), cursor.feed.format.timezone
+        )
         state["also"] = [
             one.id for one in reversed(earlier) if sieve.strike_off(cursor.local_copy(one))
         ]
-        doubling = not (state["also"] or cursor.key or cursor.refresh)
+        doubling = not (state["also"] or cursor.feed.key or cursor.refresh)
         if rezoned and doubling and any(one.rows_read for one in earlier):
-            raise _unrecognised(column, cursor.timezone)
+            raise _unrecognised(column, cursor.feed.format.timezone)
         notes = read_notes(offered) | {"cursor": state}
         return write_extract(sieve.remaining(), sieve.empty, notes, target)
     finally:
@@ -99,7 +99,11 @@ def _may_be_of(cursor: Cursor, extract: Delivery, names: Sequence[str]) -> bool:
     """Under another name, it is of this source only if columns were just added or left out."""
     if extract.name == cursor.name:
         return True
-    then, now = (set(map(name_key, one)) for one in (columns_of(cursor.local_copy(extract)), names))
+    declared = places_by_name(cursor.feed.columns or {})
+    then, now = (
+        {declared.get(key, key) for key in map(name_key, one)}
+        for one in (columns_of(cursor.local_copy(extract)), names)
+    )
     return then <= now or now <= then
 
 
