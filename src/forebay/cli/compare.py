@@ -17,10 +17,7 @@ lazy from forebay.reconcile import comparing
 lazy from forebay.reconcile.result import Comparison
 lazy from forebay.reconcile.side import Side
 lazy from forebay.reconcile.suite import Case, SuiteResult, compare_suite
-lazy from forebay.report.comparison import (
-    write_comparison,
-    write_suite,
-)
+lazy from forebay.report.comparison import write_comparison, write_suite
 lazy from forebay.report.comparison_junit import write_junit
 
 _SIDE = "A file, folder, pattern, Delta table, feed, database URL or spark:TABLE."

@@ -34,13 +34,17 @@ _OTHER_NAMES |= {"datetime": "timestamp", "number": "float", "bytes": "binary"}
 Length = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-def places_by_name(columns: Mapping[str, Column]) -> dict[str, int]:
-    """A column's position, for the `name_key` of its name and of each alias."""
+def declared_names(columns: Mapping[str, Column]) -> dict[str, str]:
+    """A column's name, for the `name_key` of that name and of each alias."""
     return {
-        name_key(one): place
-        for place, (name, column) in enumerate(columns.items())
-        for one in (name, *column.aliases)
+        name_key(one): name for name, column in columns.items() for one in (name, *column.aliases)
     }
+
+
+def places_by_name(columns: Mapping[str, Column]) -> dict[str, int]:
+    """As `declared_names`, but the column's position."""
+    places = {name: place for place, name in enumerate(columns)}
+    return {key: places[name] for key, name in declared_names(columns).items()}
 
 
 def name_key(name: str) -> str:

@@ -7,6 +7,8 @@ import polars as pl
 
 from forebay.definition.format import Format
 from forebay.formats.document import BROKEN
+from forebay.formats.odd_rows import blank_rows
+from forebay.kernel.pairs import all_but
 from forebay.kernel.readings import only
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
@@ -16,9 +18,8 @@ NO_BROKEN_ROWS = pl.DataFrame(schema=BROKEN)
 
 
 def drop_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    if any(not cells.null_count() for cells in frame if cells.name.isdigit()):
-        return frame
-    return frame.filter(pl.any_horizontal(CELLS.is_not_null()))
+    blank = blank_rows([cells for cells in frame if cells.name.isdigit()])
+    return frame.filter(all_but(blank, frame.height)) if len(blank) else frame
 
 
 def tidy_text(frame: pl.DataFrame, format: Format, *, keep_empty: bool = False) -> pl.DataFrame:

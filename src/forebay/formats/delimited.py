@@ -15,7 +15,7 @@ from forebay.formats.heading import Heading, columns_of_no_rows
 from forebay.formats.limits import LONGEST_ROW
 from forebay.formats.lines import count_lines
 from forebay.formats.looks import TOTALS_ROW, is_totals_row
-from forebay.formats.odd_rows import SECOND_HEADER, blank_rows, second_headers
+from forebay.formats.odd_rows import SECOND_HEADER, second_headers
 from forebay.formats.sniffing import Shape, sniff
 from forebay.formats.text import Place, Span, Text, joined_blocks, place_rows
 from forebay.kernel.pairs import all_but
@@ -43,12 +43,9 @@ class DelimitedReader:
             frame, stray = keep_named(frame, heading.positions, self.dialect.separator)
             broken = pl.concat([broken, stray])
         cells = frame.get_columns()[1:]
-        dropped = blank_rows(cells)
         if self.format.has_header and len(headers := second_headers(cells, heading.names)):
             broken = pl.concat([broken, self._as_broken(frame[headers], SECOND_HEADER)])
-            dropped = pl.concat([dropped, headers])
-        if len(dropped):
-            frame = frame.filter(all_but(dropped, frame.height))
+            frame = frame.filter(all_but(headers, frame.height))
         frame = tidy_text(frame, self.format)
         if self.totals:
             frame, broken = frame.clear(), pl.concat([broken, self._as_broken(frame, TOTALS_ROW)])

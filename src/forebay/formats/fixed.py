@@ -14,6 +14,7 @@ from forebay.formats.document import Bytes, Document, Opening, Rows, Split
 from forebay.formats.fixed_shape import (
     Padding,
     cells_of,
+    extent_of,
     in_characters,
     padding_of,
     places_of,
@@ -94,7 +95,7 @@ class FixedReader:
 
     def _misfits(self, texts: pl.Series) -> dict[str, pl.Series]:
         """For each reason, which lines it makes bad."""
-        extent = max(map(sum, places_of(self.format)))
+        extent = extent_of(self.format)
         expected = f"Expected a line of {extent} characters, found {{}}."
         misfits = {TOTALS_ROW: texts == self.footer} if self.footer else {}
         misfits[expected + _IF_TRIMMED] = texts.str.len_chars() < self.padding.shortest
@@ -141,9 +142,8 @@ def open_file(opening: Opening) -> Document:
         start = Place(start.offset + sum(map(len, raw[:above])), start.line + above)
         lines = lines[above:]
     footer = _footer(text, start, stop, format)
-    reader = FixedReader(
-        format, heading, padding_of([*filter(footer.__ne__, lines)], format), footer
-    )
+    padding = padding_of([line for line in lines if line != footer], format)
+    reader = FixedReader(format, heading, padding, footer)
     spans = text.spans(start, stop, opening.split_size)
     return opening.document(
         text.path,
@@ -157,7 +157,7 @@ def open_file(opening: Opening) -> Document:
 
 def _refuse_joined_records(line: str, text: Text, format: Format) -> None:
     """`fields` may leave out the end of a line, and so would drop all records but the first."""
-    extent = max(map(sum, places_of(format)))
+    extent = extent_of(format)
     if len(line.rstrip()) >= 2 * extent and text.read(text.size - 1, text.size) not in b"\r\n":
         raise Refusal(
             "no_line_ends",
@@ -168,11 +168,12 @@ def _refuse_joined_records(line: str, text: Text, format: Format) -> None:
 
 def _footer(text: Text, start: Place, stop: int, format: Format) -> str:
     """The last line, if it seems to sum up the others."""
-    offset, data = text.last_line(start.offset, stop)
-    if format.skip_footer is not None or format.record_type or offset <= start.offset:
+    if format.skip_footer is not None or format.record_type:
         return ""
+    offset, data = text.last_line(start.offset, stop)
     line = data.decode(errors="replace")
-    return line if is_totals_row(cells_of(line, format)) or _ROW_COUNT.fullmatch(line) else ""
+    sums_up = is_totals_row(cells_of(line, format)) or _ROW_COUNT.fullmatch(line)
+    return line if sums_up and offset > start.offset else ""
 
 
 def _are_named_out_of_place(opening: Opening) -> bool:

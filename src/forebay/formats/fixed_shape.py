@@ -37,6 +37,11 @@ def places_of(format: Format) -> list[tuple[int, int]]:
     return list(zip(accumulate(format.widths, initial=0), format.widths, strict=False))
 
 
+def extent_of(format: Format) -> int:
+    """Where the furthest column ends."""
+    return max(map(sum, places_of(format)))
+
+
 def cells_of(line: str, format: Format) -> list[str]:
     return [line[at : at + size] for at, size in places_of(format)]
 
@@ -86,7 +91,8 @@ def _is_underlined(lines: Sequence[str], index: int, format: Format) -> bool:
 def padding_of(lines: Sequence[str], format: Format) -> Padding:
     wanted = format.record_type or ""
     rows = [line for line in lines if line.startswith(wanted) and line.strip()]
-    long = (line for line in lines if len(line) > max(places_of(format))[0])
+    last_start, _ = max(places_of(format))
+    long = (line for line in lines if len(line) > last_start)
     alike = (line.lstrip().casefold().startswith(wanted.casefold()) for line in long)
     if wanted and not rows and any(alike):
         raise Refusal(
@@ -101,7 +107,7 @@ def padding_of(lines: Sequence[str], format: Format) -> Padding:
 
 def _line_bytes(rows: Sequence[str], format: Format) -> int | None:
     sizes, lengths = {len(encoded(line, format)) for line in rows}, set(map(len, rows))
-    extent = max(map(sum, places_of(format)))
+    extent = extent_of(format)
     if len(encoded(" ", format)) > 1 or len(sizes) != 1 or (size := sizes.pop()) < extent:
         return None
     evenly_accented = len(lengths) == 1 and extent <= min(lengths) < size

@@ -178,12 +178,12 @@ def _shape_of(raw: list[bytes], start: Place, dialect: Dialect, opening: Opening
         rows = [dialect.cells(row) for row in raw]
         _check_text(next(filter(is_filled, rows), []), start.line)
         return Shape(dialect, number_columns(rows, opening), start)
-    index = find_header([dialect.cells(row) for row in raw], opening)
-    underline = b"".join(raw[index + 1 : index + 2])
-    if not is_underline(underline.decode(), dialect.cells(raw[index]), format):
-        underline = b""
-    raw = raw[: index + 1] + raw[index + 1 + bool(underline) :]
     rows = [dialect.cells(row) for row in raw]
+    index = find_header(rows, opening)
+    underline = b""
+    if index + 1 < len(raw) and is_underline(raw[index + 1].decode(), rows[index], format):
+        underline = raw.pop(index + 1)
+        del rows[index + 1]
     dialect = _with_padding(dialect, raw[index], format)
     header, *body = (dialect.cells(row) for row in raw[index:])
     above = b"".join(raw[:index])

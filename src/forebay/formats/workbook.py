@@ -69,8 +69,9 @@ def _usual_sheet(book: CalamineWorkbook, opening: Opening) -> CalamineSheet:
             counts = [(known_names(row, opening.expected), len(row)) for row in rows]
             if any(known * 2 > columns or known == size > 1 for known, size in counts):
                 return sheet
-            known = any(known for known, _ in counts)
-            first, likely = first or sheet, likely or (sheet if known else None)
+            first = first or sheet
+            if any(known for known, _ in counts):
+                likely = likely or sheet
     if first is None:
         raise empty_file()
     return likely or first

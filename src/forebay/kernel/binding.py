@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from forebay.definition.contract import Column, name_key
+from forebay.definition.contract import Column, declared_names, name_key
 from forebay.definition.feed import Feed
 from forebay.definition.layout import Layout
 from forebay.definition.types import FLOATS, INTEGER_DIGITS, twin_fields
@@ -119,7 +119,7 @@ def place_of(
     name: str, heading: Heading, contract: Mapping[str, Column], layout: Layout | None
 ) -> int | None:
     """Where the file has a column of the table, which `name` may also give by an alias."""
-    wanted = name_key(_declared_names(contract).get(name_key(name), name))
+    wanted = name_key(declared_names(contract).get(name_key(name), name))
     places = _places(heading, contract, layout)
     return next((place for one, place in places.items() if name_key(one) == wanted), None)
 
@@ -154,12 +154,6 @@ def _in_yaml(name: str) -> str:
 def _natural_type(heading: Heading, place: int) -> str:
     found = heading.types[place]
     return "int53" if found == "integer" and not heading.typed else found
-
-
-def _declared_names(contract: Mapping[str, Column]) -> dict[str, str]:
-    return {
-        name_key(one): name for name, rules in contract.items() for one in (name, *rules.aliases)
-    }
 
 
 def _places(
@@ -201,7 +195,7 @@ def _refuse_shifting(heading: Heading, contract: Mapping[str, Column], had: Sequ
     """
     if len(had) == len(contract):
         return
-    declared = _declared_names(contract)
+    declared = declared_names(contract)
     known = [declared.get(name_key(name)) for name in had]
     shifted = (
         (was, now)
@@ -305,7 +299,7 @@ def _unexcused(
 ) -> list[str]:
     had = {name_key(name) for name, _ in loaded_as or ()}
     # Of a file that was loaded under made-up names, nothing tells which columns it lacks.
-    if loaded_as is None or (by_position and had.isdisjoint(_declared_names(contract))):
+    if loaded_as is None or (by_position and had.isdisjoint(declared_names(contract))):
         return missing
     return [name for name in missing if name_key(name) in had]
 

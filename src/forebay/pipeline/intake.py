@@ -9,10 +9,7 @@ from forebay.definition.secrets import is_concealed
 from forebay.errors import NothingArrived
 from forebay.lake.state import State
 from forebay.pipeline.job import Job
-from forebay.pipeline.landing import (
-    Intake,
-    Landing,
-)
+from forebay.pipeline.landing import Intake, Landing
 from forebay.sources.files.novelty import from_main
 from forebay.sources.finding import find_offers
 from forebay.sources.naming import escaped, param_folders

@@ -42,11 +42,12 @@ class StandIns:
         ours = earlier.name.startswith(self._novelty.prefix)
         if not ours or self._is_main(earlier.name) != from_fallback:
             return False
+        retracted = from_fallback and earlier.status == "retracted"
         if earlier.dated and earlier.date == file.date:
-            return from_fallback and earlier.status == "retracted"
+            return retracted
         if self._whole or not (file.date or earlier.dated) or (timed and self._pattern.timed):
             return False
-        if earlier.status not in ("loaded", "retracted" if from_fallback else "loaded"):
+        if not (earlier.status == "loaded" or retracted):
             return False
         date = file.date or self._novelty.day
         if date is None or (from_fallback and not earlier.dated and self._novelty.day is None):
