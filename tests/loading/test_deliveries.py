@@ -1,6 +1,9 @@
 """What becomes of a file, by how it relates to those before it."""
 
+import bz2
+import gzip
 import json
+import lzma
 import os
 from datetime import date, timedelta
 
@@ -445,3 +448,18 @@ def test_a_slow_upload_of_a_loaded_file_changes_nothing(site, feed):
     assert site.rows("id", "v", "_delivery") == before
     assert site.project.rebuild("t").exit_code == 0
     assert site.rows("id", "v", "_delivery") == before
+
+
+@pytest.mark.parametrize("pattern", ["*", "{date}.*"])
+def test_a_file_that_is_repacked_where_it_lies_loads_once(site, pattern):
+    site.define(source=f"inbox/{pattern}")
+    packings = {".gz": gzip.compress, "": bytes, ".bz2": bz2.compress, ".xz": lzma.compress}
+    for day, endings in enumerate([("", ".gz", ".bz2"), (".gz", ""), (".xz", ".gz")], 1):
+        for ending in endings:
+            path = site.deliver(f"2026-01-0{day}.csv{ending}", packings[ending](b"n\n%d\n" % day))
+            assert site.run().exit_code == site.run(rescan=True).exit_code == 0
+            path.unlink()
+    assert site.rows("n") == [("1",), ("2",), ("3",)]
+    site.deliver("2026-01-01.csv.gz", gzip.compress(b"n\n4\n"))
+    site.run()
+    assert site.rows("n") == [("1",), ("2",), ("3",), ("4",)]

@@ -382,6 +382,7 @@ def test_the_hook_hears_of_a_run_that_cannot_start(site, feed, words):
     assert json.loads((site.folder / "it's told.json").read_text()) == json.loads(done.stdout)
 
 
+@pytest.mark.parametrize("looked_up", [True, False])
 @pytest.mark.parametrize("main_first", [True, False])
 @pytest.mark.parametrize(
     ("source", "name", "fallback", "spare"),
@@ -393,9 +394,11 @@ def test_the_hook_hears_of_a_run_that_cannot_start(site, feed, words):
     ],
 )
 def test_a_file_that_its_fallback_dates_otherwise_loads_once(
-    site, main_first, source, name, fallback, spare
+    site, looked_up, main_first, source, name, fallback, spare
 ):
-    site.define(source=f"inbox/main/{source}", fallback=[f"inbox/spare/{fallback}"])
+    site.deliver("spares.txt", path := f"inbox/spare/{fallback}")
+    spares = {"lookup": "inbox/spares.txt"} if looked_up else [path]
+    site.define(source=f"inbox/main/{source}", fallback=spares)
     for path in [f"main/{name}", f"spare/{spare}"][:: 1 if main_first else -1]:
         site.deliver(path, "n\n1\n")
         assert outcome(site, **({} if main_first else {"date": DAY})) == (0, None)

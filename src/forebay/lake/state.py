@@ -125,6 +125,11 @@ class State:
     def marks(self) -> Mapping[str, str]:
         return Marks(self._index)
 
+    def marked_names(self, stem: str) -> list[str]:
+        """This one, and those that add an extension to it, among a few others."""
+        query = "select name from every_mark where name >= ? and name < ?"
+        return [name for (name,) in self._all(query, stem, f"{stem}/")]
+
     def put_marks(self, marks: Mapping[str, str]) -> None:
         self._write("replace into mark values (?, ?)", marks.items())
 

@@ -40,6 +40,7 @@ def _land_offers(
     job: Job, state: State, request: Request, definition: Definition, landing: Landing
 ) -> None:
     with find_offers(job.name, definition, request, landing) as offers:
+        landing.offered = {offer.name for offer in offers}
         landing.land_refused([offer for offer in offers if offer.refusal])
         offers = [offer for offer in offers if not offer.refusal]
         if request.single and request.first and not offers:

@@ -16,6 +16,7 @@ from forebay.delivery import Delivery, Status, delivery_id
 from forebay.lake.state import State
 from forebay.pipeline.copying import copy_all
 from forebay.pipeline.job import Job
+from forebay.pipeline.repacking import former_self
 from forebay.sources.offer import Fetched, Offer, Request
 
 _BLOCK = 2**20
@@ -49,8 +50,11 @@ class Landing:
         self._now = datetime.now(UTC)
         self._stamp = (request.single and request.first) or self._now
         self._sequence = state.last_sequence()
+        self._is_first = not self._sequence
         self._unsteady: set[int] = set()
         self.intake = Intake()
+        self.offered: set[str] = set()
+        """The names that the source now has."""
 
     def marks(self) -> Mapping[str, str]:
         return self._marks
@@ -228,10 +232,18 @@ class Landing:
     def _is_unwanted(self, copy: _Copy) -> bool:
         offer = copy.offer
         same = self._state.with_digest(copy.fetched.digest) if offer.repeats else []
-        if original := next(filter(offer.repeats, same), None):
+        if original := next(filter(offer.repeats, same), None) or self._repacked(copy):
             self.intake.notes.append(f"{offer.name} is {original.name} again, and stays out.")
             return True
         return bool(offer.finishes and not _has_grown(copy, offer.finishes))
+
+    def _repacked(self, copy: _Copy) -> Delivery | None:
+        offer = copy.offer
+        # An undated snapshot needs all of its files.
+        if self._is_first or (self._job.feed.whole and not offer.date):
+            return None
+        earlier = former_self(self._job, self._state, offer.name, copy.path, self.offered)
+        return earlier if earlier and offer.date in (None, earlier.date) else None
 
     def _arrive(
         self, copy: _Copy, date: datetime, slot: str | None = None, contested: bool = False

@@ -104,7 +104,10 @@ class _Search:
     ) -> Offer:
         """An offer that may have come already, from the source or from a fallback."""
         spare = bool(novelty.fallback)
-        timed = listing.pattern.timed if spare else self._has_timed_fallback
+
+        def timed() -> bool:
+            return listing.pattern.timed if spare else self._has_timed_fallback
+
         return replace(
             _offer(listing, file, novelty.mark(file)),
             slot=slots.get(file.name),
@@ -114,10 +117,7 @@ class _Search:
 
     @cached_property
     def _has_timed_fallback(self) -> bool:
-        fallback = self._feed.fallback
-        return isinstance(fallback, Lookup) or any(
-            isinstance(one, FileSource) and "%H" in one.path for one in fallback
-        )
+        return any(isinstance(one, FileSource) and "%H" in one.path for one in self._fallbacks())
 
     def _fall_back(self, cause: str, fault: SystemFault | None = None) -> list[Offer]:
         """The offers of the first fallback that has any."""

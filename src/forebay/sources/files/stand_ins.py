@@ -1,7 +1,7 @@
 """Which of a fallback's files are wanted, and which of them a late file corrects."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -34,10 +34,12 @@ class StandIns:
         last = next(reversed(self._known.versions(file.name)), None)
         return last if last and last.status == "loaded" and last.size < file.entry.size else None
 
-    def repeats(self, file: File, from_fallback: bool, timed: bool, earlier: Delivery) -> bool:
+    def repeats(
+        self, file: File, from_fallback: bool, timed: Callable[[], bool], earlier: Delivery
+    ) -> bool:
         """For equal bytes, where the two places date a file differently or it was retracted.
 
-        `timed`: whether the fallback's names may have a time of day.
+        `timed`: whether the fallback's names may have a time of day. A lookup is read to tell.
         """
         ours = earlier.name.startswith(self._novelty.prefix)
         if not ours or self._is_main(earlier.name) != from_fallback:
@@ -45,14 +47,14 @@ class StandIns:
         retracted = from_fallback and earlier.status == "retracted"
         if earlier.dated and earlier.date == file.date:
             return retracted
-        if self._whole or not (file.date or earlier.dated) or (timed and self._pattern.timed):
+        if self._whole or not (file.date or earlier.dated):
             return False
         if not (earlier.status == "loaded" or retracted):
             return False
         date = file.date or self._novelty.day
-        if date is None or (from_fallback and not earlier.dated and self._novelty.day is None):
-            return True
-        return midnight(earlier.date) == midnight(date)
+        any_day = from_fallback and not earlier.dated and self._novelty.day is None
+        same_day = date is None or any_day or midnight(earlier.date) == midnight(date)
+        return same_day and not (self._pattern.timed and timed())
 
     def _for_gaps(self, pattern: Pattern, files: list[File]) -> list[File]:
         if pattern.dated:
