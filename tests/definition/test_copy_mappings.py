@@ -1,8 +1,11 @@
 """A Data Factory Copy mapping as a layout's `map`."""
 
 import json
+from datetime import date
 
 import pytest
+
+from forebay import DefinitionError
 
 ORDER = ("a.json", json.dumps({"id": 1, "to": "x", "lines": [{"id": 10}, {"id": 20}]}))
 LINES = {"collectionReference": "$['lines']"}
@@ -46,3 +49,33 @@ def test_a_root_path_through_an_object_that_is_null(site, names):
     orders = ({"to": name and {"name": name}, "lines": [{"to_name": "y"}]} for name in names)
     file = ("a.jsonl", "\n".join(map(json.dumps, orders)))
     assert copy(site, file, {"name": {"path": "$.to.name"}}, LINES) == [(one,) for one in names]
+
+
+@pytest.mark.parametrize(
+    ("source", "translator"),
+    [
+        ({"format": "dd/MM/yyyy"}, {}),
+        ({}, {"typeConversionSettings": {"dateTimeFormat": "dd/MM/yyyy HH:mm"}}),
+    ],
+)
+def test_a_mappings_day_is_never_read_as_its_month(site, source, translator):
+    def load(*formats):
+        columns = {"d": {"type": "date", "formats": formats}}
+        sources = {"d": {"name": "x", **source}}
+        return copy(site, ("a.csv", "x,y\n03/04/2026,\n"), sources, translator, columns=columns)
+
+    with pytest.raises(DefinitionError, match=r"reads 'd' as %d/%m/%Y.*Put"):
+        load("%m/%d/%Y", "%d/%m/%Y")
+    assert load("%m.%d.%Y", "%d/%m/%Y", "%m/%d/%Y") == [(date(2026, 4, 3),)]
+
+
+@pytest.mark.parametrize("format", [{}, {"header": False}])
+def test_an_activity_skips_lines_and_has_ordinals(site, caplog, format):
+    mappings = [{"source": {"ordinal": 1}, "sink": {"name": "a"}}]
+    source = {"formatSettings": {"skipLineCount": 1}}
+    activity = {"typeProperties": {"source": source, "translator": {"mappings": mappings}}}
+    site.define(source="inbox/*", layouts=[{"name": "a", "map": activity}], format=format)
+    site.deliver("a.csv", "HDR,today\nann,leeds\nbob,york\n")
+    site.run()
+    assert site.rows("a") == [("ann",), ("bob",)][not format :]
+    assert ("Set `header`" in caplog.text) == (not format)

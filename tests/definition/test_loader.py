@@ -273,3 +273,22 @@ def test_null_switches_off_one_default_and_no_other(load):
     assert (a.source.connection, list(a.columns)) == ("bank", ["id"])
     assert (a.format.timezone, a.format.separator, a.format.null_values) == ("UTC", None, ("NULL",))
     assert (b.source.connection, b.columns, b.format.separator) == (None, None, ";")
+
+
+def test_a_control_tables_lists_words_and_spaces(load, tmp_path):
+    header = "name,source,mode,key,deleted_when.op,format.null_values,format.separator\n"
+    rows = 'a,a,upsert,id,"D, X","NA,N/A"," "\nb,b,upsert,id,D,NULL, \n'
+    (tmp_path / "c.csv").write_text(header + rows)
+    found = [
+        (feed.deleted_when, feed.format.null_values, feed.format.separator)
+        for feed in load("lake: a\nfeeds_from: c.csv").feeds.values()
+    ]
+    assert found == [({"op": ("D", "X")}, ("NA", "N/A"), " "), ({"op": ("D",)}, ("NULL",), None)]
+
+
+def test_ignoring_drift_needs_a_contract(load):
+    with pytest.raises(DefinitionError, match=r"drift.*`columns` or `contract`"):
+        load(feed_with("drift: ignore"))
+    feeds = "feeds: {a: {source: a}, b: {source: b, columns: {n: integer}}}"
+    loaded = load(f"lake: a\ndefaults: {{drift: ignore}}\n{feeds}").feeds
+    assert [feed.drift for feed in loaded.values()] == [None, "ignore"]

@@ -4,7 +4,9 @@ import io
 import json
 import re
 from datetime import UTC, date, datetime
+from decimal import Decimal
 
+import polars as pl
 import pytest
 import xlsxwriter
 
@@ -347,3 +349,22 @@ def test_a_required_child_of_a_required_object(site, caplog, options, required):
     load(site, odcs(prop("id", "integer"), ship), SHIPPED, "a.jsonl")
     assert rejects(site) == [(2, "ship_zip"), (3, "ship_zip")]
     assert not caplog.text
+
+
+def test_datasets_as_their_databases_and_templates_give_them(site):
+    columns = [field("a", "timestamp"), field("b", "NUMBER", precision=0, scale=0)]
+    document = {"apiVersion": "2018-06-01", **dataset("AzureSqlTable", *columns)}
+    frame = pl.DataFrame({"a": [b"\0\7"], "b": [Decimal("1.5")]})
+    load(site, document, frame, name="a.parquet")
+    assert site.rows("a", "b") == [(b"\0\7", Decimal("1.5"))]
+
+
+@pytest.mark.parametrize("document", [table(field("a", "time")), odcs(prop("a", "time"))])
+def test_a_type_that_stays_text_is_named_as_unchecked(site, caplog, document):
+    load(site, document, "a\nnoon\n")
+    assert "does not check that 'a' is a time" in caplog.text
+
+
+def test_a_big_number_is_exact(site):
+    load(site, odcs(prop("a", "number", physicalType="BIGNUMERIC")), f"a\n{2**53}.25\n")
+    assert site.rows("a") == [(Decimal(f"{2**53}.25"),)]

@@ -309,3 +309,10 @@ def test_interleaved_partitions_get_one_file_each(site):
     site.define(source=CSV, partition_by="p").deliver("2026-01-01.csv", f"n,p\n{rows}")
     assert site.run(memory=(os.cpu_count() + 1) * 24 * 40_000, verify=True).exit_code == 0
     assert len(DeltaTable(site.lake / "tables/t").file_uris()) == 50
+
+
+def test_a_misspelled_ignore_is_named(site):
+    site.define(source="inbox/{date}.csv", mode="history", key="id", ignore=["SEEN", "laoded"])
+    site.deliver("2026-01-01.csv", "id,seen,loaded\n1,a,b\n")
+    (note,) = site.run().feeds[0].notes
+    assert note == "`ignore` names 'laoded', which no loaded file has. Did you mean 'loaded'?"

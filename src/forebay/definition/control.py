@@ -19,7 +19,8 @@ from forebay.errors import DefinitionError
 type Query = Callable[[str, str, Mapping[str, object], Path], list[dict[str, object]]]
 """Takes a database URL, SQL, bound values and the project's folder, and gives rows."""
 
-_NAME_LISTS = ("key", "ignore", "order_by", "partition_by")
+_LISTS = re.compile(r"key|ignore|order_by|partition_by|format\.null_values|deleted_when\..+")
+_MAY_BE_A_SPACE = ("format.separator", "format.thousands")
 _COUNTS = ("max_rejects", "max_deletes", "parts")
 _ALWAYS_TEXT = ("name", "query", "table", "deliveries_table", "separator", "quote", "escape")
 _HEADER = re.compile(r'(?i)(?<![^\r\n])(?:[^\r\n]*[,;\t|])?[ "]*name[ "]*(?![^,;\t|\r\n])[^\r\n]*')
@@ -124,19 +125,20 @@ def _row(cells: Mapping[str, object], file: str, line: int) -> Node:
     for column, value in cells.items():
         if isinstance(value, bytes):  # MySQL's BIT(1) and VARBINARY
             value = {b"\0": "false", b"\1": "true"}.get(value) or value.decode(errors="replace")
-        if value is None or not str(value).strip(" "):
-            continue
-        text = json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
-        # Spreadsheets and data frames write 5 as 5.0 in a column that has empty cells.
-        if column.strip().lower() in _COUNTS:
-            text = re.sub(r"\.0+$", "", text)
         first, dot, rest = column.strip().partition(".")
-        nodes[first.lower() + dot + rest] = Node(text.strip(" "), file, line, plain=True)
+        key = first.lower() + dot + rest
+        text = json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
+        text = text if text == " " and key in _MAY_BE_A_SPACE else text.strip(" ")
+        # Spreadsheets and data frames write 5 as 5.0 in a column that has empty cells.
+        if key in _COUNTS:
+            text = re.sub(r"\.0+$", "", text)
+        if value is not None and text:
+            nodes[key] = Node(text, file, line, plain=key != "format.null_values")
     return Node(nodes, file, line)
 
 
 def _cell(key: str, node: Node) -> Node:
-    """A cell may hold a list or a mapping as JSON or YAML, and column names between commas."""
+    """A cell may hold a list or a mapping as JSON or YAML, and a list's members between commas."""
     text = node.value
     if not isinstance(text, str) or key.rpartition(".")[2] in _ALWAYS_TEXT:
         return node
@@ -146,7 +148,7 @@ def _cell(key: str, node: Node) -> Node:
         except DefinitionError:
             if text.endswith(("]", "}")):
                 raise
-    elif key in _NAME_LISTS and "," in text:
+    elif _LISTS.fullmatch(key) and "," in text.strip(","):
         return node.holding([node.holding(name.strip()) for name in text.split(",")])
     return node
 

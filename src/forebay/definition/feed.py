@@ -176,6 +176,11 @@ class Feed(Model):
         return self.drift or ("reject" if self.columns else "add")
 
     @property
+    def follows_files(self) -> bool:
+        """Whether a file's columns are held to those of the delivery before it."""
+        return self.drift_rule == "add" or not (self.columns or self.contract)
+
+    @property
     def named_columns(self) -> list[str]:
         """The files' columns that settings name. A contract has to declare them."""
         roles = (self.key, [self.valid_from], self.order_by, self.deleted_when, self.partition_by)

@@ -1,15 +1,27 @@
 """One of several shapes in which a feed's files come."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
 from forebay.definition.format import Format, Regex
 from forebay.definition.model import Model, Texts
-lazy from forebay.definition.schemas.mapping import format_of, is_mapping, read_mapping
+lazy from forebay.definition.schemas.mapping import asks_of, format_of, is_mapping, read_mapping
 
 ROOT = "$."
 """Starts a source in `map` that is a value above a JSON document's rows, never a key of theirs."""
+
+
+@dataclass(frozen=True)
+class CopyAsks:
+    """What a Data Factory mapping says that a layout has no key for. It changes no row."""
+
+    ordinals: bool = field(default=False, compare=False)
+    """Whether it has no other kind of source."""
+    date_formats: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """By sink."""
 
 
 class When(Model):
@@ -37,14 +49,23 @@ class Layout(Model):
     map: dict[str, str | int] | None = None
     """For each column, its name or its position from 1 in the file; or a Data Factory mapping."""
 
-    @model_validator(mode="before")
+    _copy_asks: CopyAsks = CopyAsks()
+
+    @property
+    def copy_asks(self) -> CopyAsks:
+        return self._copy_asks
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _take_copy_settings(cls, keys: object) -> object:
-        if isinstance(keys, dict) and is_mapping(keys.get("map")):
-            own = keys.get("format", {})
-            if isinstance(own, dict) and (format := format_of(keys["map"], frozenset(own))):
-                return keys | {"format": format | own}
-        return keys
+    def _take_copy_settings(cls, keys: object, build: Callable[[object], Self]) -> Self:
+        if not (isinstance(keys, dict) and is_mapping(keys.get("map"))):
+            return build(keys)
+        own = keys.get("format", {})
+        if isinstance(own, dict) and (format := format_of(keys["map"], frozenset(own))):
+            keys = keys | {"format": format | own}
+        layout = build(keys)
+        layout._copy_asks = asks_of(keys["map"])
+        return layout
 
     @field_validator("map", mode="before", json_schema_input_type=dict[str, Any] | list[Any] | str)
     @classmethod

@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+from forebay.definition.contract import name_key
 from forebay.definition.database import DatabaseSource
+from forebay.definition.model import nearest
 from forebay.definition.secrets import scrub
 from forebay.delivery import Delivery
 from forebay.errors import ForebayError, NothingArrived, UsageError
@@ -195,10 +197,22 @@ def _advance(
         case = Case(entry, prompts, intake.landed, doubted, approve=approve)
         decision = decide(job, ledger, standing, case)
         result.deliveries, result.keys = decision.handled, decision.keys
+        result.notes += _ignored_in_vain(job, ledger.state)
     elif entry.marks and job.writes:
         ledger.append(entry)
         ledger.checkpoint_if_due()
     return result
+
+
+def _ignored_in_vain(job: Job, state: State) -> list[str]:
+    """Without a contract, nothing else finds a misspelled name there."""
+    unsure = [name for name in job.feed.ignore if name not in (job.feed.columns or ())]
+    names = [name for _, shape in (state.shapes() if unsure else ()) for name, _ in shape]
+    return [
+        f"`ignore` names '{name}', which no loaded file has.{nearest(name, names)}"
+        for name in unsure
+        if names and name_key(name) not in map(name_key, names)
+    ]
 
 
 def _with_changes_settled(job: Job, state: State, deliveries: list[Delivery]) -> list[Delivery]:

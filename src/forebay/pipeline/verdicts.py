@@ -196,7 +196,7 @@ class _Pass:
         changed = loaded != {
             one.id: one.rows_loaded for one in everyone if one.id in self._was_loaded
         }
-        neighbours_matter = self._feed.whole or self._feed.drift_rule == "add"
+        neighbours_matter = self._feed.whole or self._feed.follows_files
         passed_over = date in self._after_a_change and all(
             is_bare(self._feed, one.shape) for one in verdicts if one.id in loaded
         )

@@ -19,39 +19,43 @@ from forebay.definition.schemas.vocabulary import (
 
 _FORMAT_TYPES = {"delimitedtext": "csv", "textformat": "csv", "excel": "excel"}
 _FORMAT_TYPES |= {"parquet": "parquet", "parquetformat": "parquet"}
+_SQL_SERVERS = ("sqlservertable", "azuresqltable", "azuresqlmitable", "azuresqldwtable")
+_OWN_MEANINGS = {(kind, "timestamp"): "binary" for kind in _SQL_SERVERS}  # a row's version
+_OWN_MEANINGS |= {("parquet", "float"): "float32"}
 _TEXT_DEFAULTS = {"separator": ",", "quote": '"', "escape": "\\", "header": "false"}
 _SETTINGS = {"columnDelimiter": "separator", "quoteChar": "quote", "escapeChar": "escape"}
 _SETTINGS |= {"firstRowAsHeader": "header", "encodingName": "encoding", "sheetName": "sheet"}
 _SETTINGS |= {"nullValue": "null_values", "skipLineCount": "skip_rows"}
 
 
-def read_structure(entries: list[Any], schema: Schema, *, parquet: bool = False) -> Schema:
+def read_structure(entries: list[Any], schema: Schema, kind: str = "") -> Schema:
+    """`kind` is that of its dataset."""
     for at, entry in enumerate(entries):
         entry = mapping(entry, 'each column, as in {"name": "id", "type": "Int64"},')
         if not entry.keys() & {"name", "type"}:
             raise ValueError(f"column {at + 1} has neither a name nor a type")
         name = entry.get("name") or f"Prop_{at}"
-        column: dict[str, Any] = {"type": _type_name(name, entry, parquet)}
+        column: dict[str, Any] = {"type": _type_name(name, entry, kind)}
         if entry.get("format") and column["type"] in ("date", "timestamp"):
             column["formats"] = [strftime_of(str(entry["format"]))]
         schema.add(name, column)
-    if not parquet:
+    if kind != "parquet":
         cultures = (entry.get("culture") for entry in entries)
         read_cultures(dict(zip(schema.columns, cultures, strict=True)), schema)
     return schema
 
 
-def _type_name(name: str, entry: dict[str, Any], parquet: bool) -> str | None:
+def _type_name(name: str, entry: dict[str, Any], kind: str) -> str | None:
     stated = str(entry.get("type") or entry.get("logicalType") or "")
     if stated.lower() in ("", "object", "array", "list", "map"):
         return None
-    ours = "float32" if parquet and stated.lower() == "float" else physical_type(stated)
+    ours = _OWN_MEANINGS.get((kind, stated.lower())) or physical_type(stated)
     if ours is None:
         raise ValueError(
             f"the column '{name}' has the type '{stated}'. Expected String, Int16, Int32, Int64, "
             "Single, Double, Decimal, Boolean, DateTime, DateTimeOffset, Guid, Timespan or Byte[]"
         )
-    if ours == UNSCALED_DECIMAL and entry.get("precision"):
+    if ours == UNSCALED_DECIMAL and entry.get("precision") not in (None, "", "0"):
         return f"decimal({entry['precision']},{entry.get('scale') or 0})"
     return ours
 
@@ -60,7 +64,8 @@ def read_dataset(properties: dict[str, Any], schema: Schema) -> Schema:
     settings = mapping(properties.get("typeProperties"), "typeProperties")
     older = settings.get("format")
     settings, kind = (older, older) if isinstance(older, dict) else (settings, properties)
-    if format_type := _FORMAT_TYPES.get(str(kind.get("type")).lower()):
+    named = str(kind.get("type")).lower()
+    if format_type := _FORMAT_TYPES.get(named):
         schema.format["type"] = format_type
         _read_settings(settings, mapping(properties.get("parameters"), "parameters"), schema)
     if format_type == "csv" and older and "escapeChar" not in settings:
@@ -71,7 +76,7 @@ def read_dataset(properties: dict[str, Any], schema: Schema) -> Schema:
             "its schema is an expression or a JSON Schema, not a list of {name, type}. "
             "Give the feed `columns` instead"
         )
-    return read_structure(listed(entries, "its schema"), schema, parquet=format_type == "parquet")
+    return read_structure(listed(entries, "its schema"), schema, format_type or named)
 
 
 def _read_settings(settings: dict[str, Any], parameters: dict[str, Any], schema: Schema) -> None:

@@ -2,12 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from forebay.definition.layout import ROOT
+from forebay.definition.layout import ROOT, CopyAsks
 from forebay.definition.routes import spell_route
 from forebay.definition.schemas.cultures import read_cultures
-from forebay.definition.schemas.vocabulary import Schema, mapping, physical_type
+from forebay.definition.schemas.vocabulary import Schema, mapping, physical_type, strftime_of
 
 _WRAPPERS = ("typeProperties", "translator", "mappings")
 _SIDES = ("source", "sink")
@@ -19,6 +20,12 @@ class _Copy(NamedTuple):
     entries: dict[str, Any]
     """Each sink's `source` and `sink`."""
     pairs: dict[str, str | int]
+    source: dict[str, Any]
+    """The activity's, if all of it was given."""
+
+    @property
+    def conversion(self) -> dict[str, Any]:
+        return mapping(self.translator.get("typeConversionSettings"), "typeConversionSettings")
 
     @property
     def collection(self) -> str:
@@ -51,7 +58,19 @@ def format_of(document: Any, given: frozenset[str]) -> dict[str, Any]:
     # `records` cannot name one element of an array.
     if steps and not re.search(r"\[\d", copy.collection):
         format["records"] = spell_route(steps)
+    skipped = mapping(copy.source.get("formatSettings"), "formatSettings").get("skipLineCount")
+    if str(skipped).isdecimal() and int(str(skipped)):
+        format["skip_rows"] = skipped
     return format
+
+
+def asks_of(document: Any) -> CopyAsks:
+    copy, formats = _parse(document), {}
+    for sink, entry in copy.entries.items():
+        if pattern := entry["source"].get("format") or copy.conversion.get("dateTimeFormat"):
+            with suppress(ValueError):  # a number has a format too
+                formats[sink] = strftime_of(str(pattern))
+    return CopyAsks(all(isinstance(one, int) for one in copy.pairs.values()), formats)
 
 
 def _parse(document: Any) -> _Copy:
@@ -62,13 +81,14 @@ def _parse(document: Any) -> _Copy:
             raise ValueError(
                 "expected pairs such as {id: ID, name: 2}, or a Data Factory mapping as JSON"
             ) from None
-    translator = {}
+    translator, reading = {}, None
     for key in _WRAPPERS:
         if isinstance(document, dict):
+            reading = document.get("source", reading)
             translator, document = document, document.get(key, document)
     if not isinstance(document, list):
         raise ValueError("expected `mappings`, a list of `source` and `sink`")
-    copy = _Copy(translator, {}, {})
+    copy = _Copy(translator, {}, {}, reading if isinstance(reading, dict) else {})
     for number, entry in enumerate(document, 1):
         source, sink = (_column(entry, side, number) for side in _SIDES)
         if isinstance(sink, int):
@@ -88,10 +108,9 @@ def _root_names(copy: _Copy) -> dict[str, str]:
 
 
 def _number_marks(copy: _Copy, given: frozenset[str]) -> dict[str, Any]:
-    settings = mapping(copy.translator.get("typeConversionSettings"), "typeConversionSettings")
     schema, cultures = Schema(given, "layout"), {}
     for sink, entry in copy.entries.items():
-        culture = entry["source"].get("culture") or settings.get("culture")
+        culture = entry["source"].get("culture") or copy.conversion.get("culture")
         # Data Factory's default says nothing against the feed's own marks.
         cultures[sink] = None if str(culture).lower() == "en-us" else culture
         source, target = (physical_type(str(entry[side].get("type"))) for side in _SIDES)

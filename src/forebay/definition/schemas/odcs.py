@@ -94,6 +94,8 @@ def _column(one: dict[str, Any], name: str | None, schema: Schema) -> dict[str, 
             column["pattern"] = pattern if anchored else f"(?s:.*)(?:{pattern})(?s:.*)"
     if ours in ("date", "timestamp") and format:
         column["formats"] = [strftime_of(format)]
+    if one.get("logicalType") == "time":
+        schema.unchecked.append(f"that '{name}' is a time")
     narrowed = ours == "integer" and _narrow(column, format)
     if narrowed or "formats" in column or format in _FORMATS_OF_ANY_VALUE:
         checked.append("format")

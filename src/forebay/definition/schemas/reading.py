@@ -75,7 +75,9 @@ def _read(document: Any, feed: str, schema: Schema) -> Schema:
         return read_table_schema(document, {}, schema)
     if isinstance(inner, dict) and "fields" in inner:
         return read_table_schema(inner, document, schema)
-    if "apiVersion" in document or document.get("kind") == "DataContract":
+    # A dataset in an ARM template has an `apiVersion` too.
+    versioned = "apiVersion" in document and "properties" not in document
+    if versioned or document.get("kind") == "DataContract":
         return read_odcs(document, feed, schema)
     properties = document.get("properties", document)
     if isinstance(properties, dict) and properties.keys() & {

@@ -70,6 +70,8 @@ def _column(field: dict[str, Any], schema: Schema) -> dict[str, Any]:
     if "formats" in column or field.get("format") in ("default", "any"):
         checked.append("format")
     schema.skip({key: rule for key, rule in rules.items() if key not in checked}, name)
+    if ours == "string" != stated:
+        schema.unchecked.append(f"that '{name}' is a {stated}")
     if not is_true(field.get("bareNumber", True)):
         schema.unchecked.append(f"bareNumber of '{name}' (a number with a unit is a bad row)")
     _check_truths(field)

@@ -23,7 +23,7 @@ _TYPES = {
     "integer": "int64 int_64 bigint long integer uint32 uint_32",
     "decimal(20,0)": "uint64 uint_64",
     "decimal(19,4)": "money smallmoney",
-    UNSCALED_DECIMAL: "decimal numeric number",
+    UNSCALED_DECIMAL: "decimal dec numeric number bigdecimal bignumeric",
     "float32": "single real",
     "float": "double float doubleprecision float8 float64",
     "boolean": "boolean bool bit",
@@ -31,7 +31,8 @@ _TYPES = {
     "timestamp": "datetime datetime2 smalldatetime datetimeoffset timestamp timestamptz int96 "
     "timestamp_millis timestamp_micros timestamp_ntz timestamp_tz timestamp_ltz "
     "timestampwithtimezone timestampwithouttimezone",
-    "binary": "byte[] binary varbinary bytea bytes blob image byte_array fixed_len_byte_array",
+    "binary": "byte[] binary varbinary bytea bytes blob image rowversion byte_array "
+    "fixed_len_byte_array",
 }
 _BY_NAME = {name: ours for ours, names in _TYPES.items() for name in names.split()}
 _DATE_CODES = {"yyyy": "%Y", "YYYY": "%Y", "uuuu": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b"}
