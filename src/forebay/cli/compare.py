@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from forebay.cli import options as o
-from forebay.cli.compare_results import guarding_results
+from forebay.cli.compare_results import guarding_results, spare_suite
 from forebay.cli.output import say, say_json
 from forebay.cli.progress import progress_bars
 from forebay.errors import UsageError
@@ -16,7 +16,7 @@ from forebay.report.terminal import Line, Span, table
 lazy from forebay.reconcile import comparing
 lazy from forebay.reconcile.result import Comparison
 lazy from forebay.reconcile.side import Side
-lazy from forebay.reconcile.suite import Case, SuiteResult, compare_suite
+lazy from forebay.reconcile.suite import Case, SuiteResult, read_suite
 lazy from forebay.report.comparison import write_comparison, write_suite
 lazy from forebay.report.comparison_junit import write_junit
 
@@ -194,8 +194,10 @@ def _report(
 def _run_suite(
     path: Path, settings: dict[str, Any], out: Path | None, junit: Path | None, as_json: bool
 ) -> int:
+    stated = read_suite(path, settings.pop("params"), settings.pop("project"))
+    spare_suite(stated, out, junit)
     with progress_bars() as progress:
-        suite = compare_suite(path, **settings, progress=progress)
+        suite = stated.run(**settings, progress=progress)
     if out:
         write_suite(suite, out)
     if junit:

@@ -1,31 +1,34 @@
 """Keeps the files that `compare` writes from harming its sides, or outliving their truth."""
 
-import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from forebay.errors import ForebayError, UsageError
-lazy from forebay.reconcile.suite import Case, SuiteResult
-lazy from forebay.report.comparison import files_of_comparison, remove_comparison
-lazy from forebay.report.comparison_junit import write_junit
+from forebay.errors import ForebayError
+lazy from forebay.reconcile.inputs import inputs_among
+lazy from forebay.reconcile.suite import Case, Suite, SuiteResult
+lazy from forebay.report import comparison
+lazy from forebay.report.comparison_junit import check_junit, write_junit
 
 
 def guarding_results(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def guarded(**given: Any) -> None:
         out, junit = given["out"], given["junit"]
-        for written in filter(None, [junit, *(files_of_comparison(out) if out else ())]):
-            for side in filter(None, (given["source"], given["target"])):
-                _refuse_among(side, written)
+        if junit:
+            check_junit(junit)
+        sides = inputs_among((given["source"], given["target"]), Path.cwd())
+        comparison.spare(sides, [junit, *(comparison.files_of_comparison(out) if out else ())])
         try:
             command(**given)
+        except comparison.WouldOverwrite:
+            raise
         except ForebayError as error:
             # An earlier comparison's files would pass for this one's.
-            pairs = out.glob("*/") if out and given["suite"] else ()
-            for folder in filter(None, [out, *pairs]):
-                remove_comparison(folder)
+            pairs = comparison.folders_of_pairs(out) if out and given["suite"] else ()
+            for folder in filter(None, [*pairs, out]):
+                comparison.remove_comparison(folder)
             if junit:
                 write_junit(SuiteResult("compare", [Case("compare", 0, error=error)]), junit)
             raise
@@ -33,11 +36,7 @@ def guarding_results(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-def _refuse_among(side: str, written: Path) -> None:
-    """A folder's files that start with `_` or a dot are not read."""
-    place, path = (Path(os.path.realpath(one)) for one in (side, written))
-    listed = place.is_dir() and not (place / "_delta_log").is_dir()
-    if not (path == place or (listed and path.is_relative_to(place))):
-        return
-    if not any(step.startswith(("_", ".")) for step in path.relative_to(place).parts):
-        raise UsageError(f"{written} would be part of the side {side}. Write it elsewhere.")
+def spare_suite(suite: Suite, out: Path | None, junit: Path | None) -> None:
+    """Before the first pair is compared, since one pair's files could be another's side."""
+    written = comparison.files_of_suite(suite, out) if out else []
+    comparison.spare(suite.inputs, [junit, *written])

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from forebay.definition.secrets import scrub
+from forebay.definition.secrets import scrubbed
 from forebay.report.terminal import Line, paragraph, render
 
 
@@ -16,7 +16,7 @@ def say(lines: Iterable[Line]) -> None:
 
 
 def say_json(value: Any) -> None:
-    write(json.dumps(_scrubbed(value), indent=2, default=str) + "\n")
+    write(json.dumps(scrubbed(value), indent=2, default=str) + "\n")
 
 
 def complain(message: str) -> None:
@@ -51,11 +51,3 @@ class _Stderr(logging.Handler):
 
 def _coloured(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _scrubbed(one) for name, one in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_scrubbed, value))
-    return scrub(value) if isinstance(value, str) else value

@@ -3,6 +3,7 @@
 import json
 import re
 from functools import lru_cache
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
@@ -57,6 +58,15 @@ def scrub(text: str) -> str:
     if known := frozenset(_known):
         text = _finder(known).sub(MASK, text)
     return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "@" in text else text
+
+
+def scrubbed(value: Any) -> Any:
+    """A JSON value with every text scrubbed. Its keys stay, since programs look them up."""
+    if isinstance(value, dict):
+        return {name: scrubbed(one) for name, one in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(scrubbed, value))
+    return scrub(value) if isinstance(value, str) else value
 
 
 @lru_cache(maxsize=1)

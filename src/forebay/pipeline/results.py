@@ -5,7 +5,7 @@ from datetime import datetime
 from html import escape
 from typing import Any, Protocol
 
-from forebay.definition.secrets import scrub
+from forebay.definition.secrets import scrub, scrubbed
 from forebay.delivery import Delivery
 
 VERIFICATION_FACT = "verification"
@@ -45,9 +45,8 @@ class FeedResult:
             "verification": self.verification and self.verification.to_json(),
         }
         deliveries = [one.to_json() for one in self.deliveries]
-        return {"feed": self.feed, "deliveries": deliveries} | {
-            name: value for name, value in extras.items() if value
-        }
+        stated = {name: value for name, value in extras.items() if value}
+        return dict(scrubbed({"feed": self.feed, "deliveries": deliveries, **stated}))
 
     def _repr_html_(self) -> str:
         """How a notebook shows it: the newest deliveries, and before all those in quarantine."""

@@ -16,6 +16,7 @@ from forebay.engines.engine import Engine
 from forebay.errors import SystemFault
 from forebay.kernel.compare_columns import Names
 from forebay.progress import Progress, silent
+from forebay.reconcile.inputs import inputs_among
 from forebay.reconcile.opening import Opener, Setting
 from forebay.reconcile.options import EVERY_NUMBER, Options, validated
 from forebay.reconcile.planning import Planner
@@ -92,7 +93,8 @@ def compare(
             result = _compare_open(opened, sides, options, columns, conditions, all_rows)
     except OSError as error:
         raise SystemFault(scrub(f"{error}. Running again may help.")) from error
-    return replace(result, leniencies=list(_leniencies(options, where, given)))
+    inputs = inputs_among((side.data for side in given), setting.folder)
+    return replace(result, leniencies=list(_leniencies(options, where, given)), inputs=inputs)
 
 
 def _compare_open(

@@ -1,5 +1,6 @@
 """What a comparison found."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape
@@ -7,7 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from forebay.definition.secrets import scrub
 from forebay.reconcile.findings import EXAMPLES, Findings
+from forebay.reconcile.inputs import Input
 lazy from forebay.reconcile.summary import summarize
 
 
@@ -90,6 +93,7 @@ class Comparison:
     leniencies: list[str]
     """In words, each option that lets a difference pass."""
     differences: Differences = field(repr=False, compare=False)
+    inputs: tuple[Input, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def match(self) -> bool:
@@ -119,15 +123,18 @@ class Comparison:
         return [f"{count:,} {words.format('s' * (count != 1))}" for count, words in counts if count]
 
     def to_json(self) -> dict[str, Any]:
+        by_column: Counter[str] = Counter()
+        for name, count in self.changed_by_column.items():
+            by_column[scrub(name)] += count
         return {
             "match": self.match,
             "source": self.source.to_json(),
             "target": self.target.to_json(),
-            "columns_only_in_source": self.columns_only_in_source,
-            "columns_only_in_target": self.columns_only_in_target,
+            "columns_only_in_source": list(map(scrub, self.columns_only_in_source)),
+            "columns_only_in_target": list(map(scrub, self.columns_only_in_target)),
             "equal": self.equal,
             "changed": self.changed,
             "only_in_source": self.only_in_source,
             "only_in_target": self.only_in_target,
-            "changed_by_column": self.changed_by_column,
+            "changed_by_column": dict(by_column),
         }

@@ -18,6 +18,7 @@ from forebay.definition.references import References
 from forebay.definition.secrets import scrub
 from forebay.errors import ForebayError
 from forebay.reconcile.comparing import compare
+from forebay.reconcile.inputs import Input, inputs_among
 from forebay.reconcile.opening import Setting
 from forebay.reconcile.options import Options
 from forebay.reconcile.result import Comparison
@@ -34,10 +35,11 @@ class Case:
     seconds: float
     result: Comparison | None = None
     error: ForebayError | None = None
+    number: int = 1
 
     @property
     def folder(self) -> str:
-        return _folder_name(self.name)
+        return _folder(self.name, self.number)
 
     @property
     def outcome(self) -> str:
@@ -53,7 +55,7 @@ class Case:
 
     def to_json(self) -> dict[str, Any]:
         found = self.result.to_json() if self.result else {"match": False, "error": self.detail}
-        return {"name": self.name, **found}
+        return {"name": scrub(self.name), **found}
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,31 @@ class _SuiteFile(Model):
     pairs: tuple[_Pair, ...]
 
 
+@dataclass(frozen=True)
+class Suite:
+    """A suite file that has been read, and not yet run."""
+
+    name: str
+    pairs: dict[str, _Pair]
+    setting: Setting
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        sides = (side for pair in self.pairs.values() for side in (pair.source, pair.target))
+        return inputs_among((side.side().data for side in sides), self.setting.folder)
+
+    @property
+    def folders(self) -> list[str]:
+        return [_folder(name, number) for number, name in enumerate(self.pairs, 1)]
+
+    def run(self, **settings: Any) -> SuiteResult:
+        cases = [
+            _run(name, number, pair, {**_stated(pair), **settings, "project": self.setting})
+            for number, (name, pair) in enumerate(self.pairs.items(), 1)
+        ]
+        return SuiteResult(self.name, cases)
+
+
 def compare_suite(
     path: str | os.PathLike[str], *, params: Mapping[str, str] | None = None, **settings: Any
 ) -> SuiteResult:
@@ -125,26 +152,23 @@ def compare_suite(
 
     `settings` are `compare`'s `project`, `all_rows`, `memory`, `engine`, `staging` and `progress`.
     """
-    path = Path(path)
+    return read_suite(Path(path), params, settings.get("project")).run(**settings)
+
+
+def read_suite(path: Path, params: Mapping[str, str] | None, project: Any) -> Suite:
     root = parse(read_text(path, "the suite"), str(path))
     top = root.mapping("the suite")
     declared = top["params"].mapping("`params`") if "params" in top else {}
     references = References(declared, params or {}, path.absolute().parent)
     suite = bind(_SuiteFile, _with_defaults(root), references)
     values, unknown = references.params(), references.unknown([root])
-    project = _from_here(settings.get("project") or None)
-    setting = Setting.of(path.parent, project, values, values.keys() - unknown)
+    setting = Setting.of(path.parent, _from_here(project or None), values, values.keys() - unknown)
     for name in unknown:
         # Reading the project refuses a parameter that it does not know either.
         if not (setting.has_project and setting.definition):
             raise references.misspelled(name, "The suite")
-    return SuiteResult(
-        path.stem,
-        [
-            _run(name, pair, {**_stated(pair), **settings, "project": setting})
-            for name, pair in zip(_names(suite, top["pairs"]), suite.pairs, strict=True)
-        ],
-    )
+    pairs = dict(zip(_names(suite, top["pairs"]), suite.pairs, strict=True))
+    return Suite(path.stem, pairs, setting)
 
 
 def _with_defaults(root: Node) -> Node:
@@ -192,10 +216,16 @@ def _folder_name(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name)[:_LONGEST_FOLDER_NAME]
 
 
-def _run(name: str, pair: _Pair, options: Mapping[str, Any]) -> Case:
+def _folder(name: str, number: int) -> str:
+    """Names that differ only in a secret are told apart by their place in the suite."""
+    shown = scrub(name)
+    return _folder_name(shown) + f".{number}" * (shown != name)
+
+
+def _run(name: str, number: int, pair: _Pair, options: Mapping[str, Any]) -> Case:
     start = time.perf_counter()
     try:
         result = compare(pair.source.side(), pair.target.side(), **options)
     except ForebayError as error:
-        return Case(name, time.perf_counter() - start, error=error)
-    return Case(name, time.perf_counter() - start, result)
+        return Case(name, time.perf_counter() - start, error=error, number=number)
+    return Case(name, time.perf_counter() - start, result, number=number)

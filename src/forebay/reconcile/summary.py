@@ -84,8 +84,8 @@ def text_rows(rows: pl.DataFrame) -> list[tuple[str | None, ...]]:
 
 
 def printable(text: str) -> str:
-    """A value must not move the cursor or colour the terminal."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+    """A value must not move the cursor, colour the terminal or give a secret away."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in scrub(text))
 
 
 def _settings(result: Comparison) -> list[list[str]]:

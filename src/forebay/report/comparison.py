@@ -1,26 +1,45 @@
 """The files of `compare --out`."""
 
 import os
+import re
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
+from forebay.definition.secrets import scrub
 from forebay.errors import UsageError
 from forebay.reconcile.findings import LISTS
+from forebay.reconcile.inputs import Input, taken
 from forebay.reconcile.result import Comparison
 from forebay.reconcile.summary import counts, hints, row_lists, text_rows
 from forebay.report.pages import write_page
 from forebay.report.spreadsheet import write_csv
-lazy from forebay.reconcile.suite import SuiteResult
+lazy from forebay.reconcile.suite import Suite, SuiteResult
 
 _MOST_CHANGES_SHOWN = 200
 _LISTS_AT_ONCE = 2
 _OWN_PAGE = b"<strong>Forebay</strong><span>Comparison"
+_SUITE_PAGE = _OWN_PAGE + b" suite"
+_LINK_TO_A_PAIR = re.compile(rb'<th><a href="([\w%-]+(?:\.[0-9]+)?)/report.html">')
+
+
+class WouldOverwrite(UsageError):
+    """Raised before anything is written. Nothing may be cleared away after it."""
+
+
+def spare(sides: Iterable[Input], written: Iterable[Path | None]) -> None:
+    for path, side in taken(filter(None, written), sides):
+        raise WouldOverwrite(
+            scrub(f"{path} would be part of the side {side.location}. Write it elsewhere.")
+        )
 
 
 def write_comparison(result: Comparison, folder: str | os.PathLike[str]) -> None:
     """Writes every list, an empty one too, so that nothing of an earlier comparison stays."""
+    spare(result.inputs, files_of_comparison(Path(folder)))
     folder = make_folder(Path(folder))
     with ThreadPoolExecutor(_LISTS_AT_ONCE) as pool:
         written = pool.map(
@@ -77,12 +96,31 @@ def files_of_comparison(folder: Path) -> list[Path]:
     return [folder / "report.html", *(folder / f"{name}.csv" for name in LISTS)]
 
 
+def files_of_suite(suite: Suite, folder: Path) -> list[Path]:
+    of_pairs = (path for name in suite.folders for path in files_of_comparison(folder / name))
+    return [folder / "report.html", *of_pairs]
+
+
+def folders_of_pairs(folder: Path) -> list[Path]:
+    """Those that an earlier suite's page links."""
+    page = _page(folder)
+    links = _LINK_TO_A_PAIR.findall(page) if _SUITE_PAGE in page else []
+    return [folder / unquote(link) for link in links]
+
+
 def remove_comparison(folder: Path) -> None:
     """Only where the page shows that the files are an earlier comparison's."""
-    page = folder / "report.html"
-    if page.is_file() and _OWN_PAGE in page.read_bytes():
+    page = _page(folder)
+    if _SUITE_PAGE in page:
+        (folder / "report.html").unlink()
+    elif _OWN_PAGE in page:
         for path in files_of_comparison(folder):
             path.unlink(missing_ok=True)
+
+
+def _page(folder: Path) -> bytes:
+    page = folder / "report.html"
+    return page.read_bytes() if page.is_file() else b""
 
 
 def make_folder(folder: Path) -> Path:

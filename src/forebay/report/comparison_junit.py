@@ -1,6 +1,7 @@
 """Comparisons as JUnit XML, which CI servers show as tests."""
 
 import os
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,10 +10,24 @@ from forebay.reconcile.suite import SuiteResult
 from forebay.reconcile.summary import printable
 from forebay.report.comparison import make_folder
 
+_JUNIT = re.compile(rb"[^<]{0,3}\s*(?:<[?!][^>]*>\s*)*<testsuites?[\s/>]")
+
+
+def check_junit(path: Path) -> None:
+    """Any other file may be a side that lost its place, as in `compare a.csv --junit b.csv`."""
+    if path.is_dir():
+        raise UsageError(f"--junit: {path} is a folder. Name a file, such as junit.xml.")
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if start.strip() and not _JUNIT.match(start):
+            raise UsageError(
+                f"--junit: {path} exists, and is not JUnit XML. Name another file, or remove it."
+            )
+
 
 def write_junit(suite: SuiteResult, path: str | os.PathLike[str]) -> None:
-    if Path(path).is_dir():
-        raise UsageError(f"--junit: {path} is a folder. Name a file, such as junit.xml.")
+    check_junit(Path(path))
     outcomes = [case.outcome for case in suite.cases]
     totals = {
         "name": printable(suite.name),
