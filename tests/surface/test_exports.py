@@ -5,6 +5,7 @@ from decimal import Decimal
 import openpyxl
 import polars as pl
 import pytest
+from openpyxl.utils.escape import unescape
 from polars.testing import assert_frame_equal
 
 from forebay.report import excel
@@ -84,6 +85,21 @@ def test_excel_alters_no_value(site, cli):
         "^list$": ["[1,null]", "[]", None],
     }
     assert sheet["B2"].data_type == "s"
+
+
+def test_excel_keeps_text_that_looks_like_its_escapes(site, cli):
+    texts = ["<r>a\r\nb</r>", "<r>a_x0041_</r>", "_x0041_x0042_", "_x0041\r", "\x01\uffff"]
+    site.deliver("more.parquet", pl.DataFrame({"^x$": texts}))
+    cli("run")
+    cli("show t --out rows.xlsx")
+    cells = openpyxl.load_workbook("rows.xlsx")["t"]["B"]
+    assert set(texts) <= {unescape(cell.value) for cell in cells}
+
+
+def test_excel_refuses_text_that_it_would_cut(site, cli):
+    site.deliver("more.parquet", pl.DataFrame({"^x$": ["\U0001f600" * 20_000]}))
+    cli("run")
+    assert "longer value" in cli("show t --out rows.xlsx").err
 
 
 @pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_COLUMNS", "MOST_CHARACTERS"])

@@ -17,6 +17,8 @@ from forebay.report.rows import by_place
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 _DIGITS = 15  # all that Excel keeps of a number
 _FIRST_DAY, _LAST_DAY = date(1900, 3, 1), date(9999, 12, 31)  # Excel has a 29 February 1900
+_CONTROL = r"\x00-\x08\x0b-\x1f\ufffe\uffff"
+_ESCAPED = re.compile(rf"[{_CONTROL}]|_(?=x[0-9A-Fa-f]{{4}}[_{_CONTROL}])")
 _ADVICE = "Write .csv or .parquet instead."
 
 
@@ -30,28 +32,26 @@ def write_excel(batches: Iterator[pl.DataFrame], path: Path, table: str) -> None
     settings = {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True}
     with xlsxwriter.Workbook(path, settings) as book:
         sheet = book.add_worksheet(re.sub(r"[\[\]:*?/\\']", "_", table)[:31])
+        sheet._escape_control_characters = _escaped
         bold = book.add_format({"bold": True})
         styles = [book.add_format({"num_format": _number_format(kind)}) for kind in first.dtypes]
         for place, name in enumerate(first.columns):
             sheet.set_column(place, place, min(max(len(name) + 2, 20), 60))
-            _write_text(sheet, 0, place, name, bold)
+            sheet.write_string(0, place, name, bold)
         sheet.freeze_panes(1, 0)
         frames = (pl.read_ipc(part.read_bytes()) for part in parts)  # a path is taken as a pattern
         rows = (row for frame in frames for row in zip(*map(_cells, frame), strict=True))
         for number, row in enumerate(rows, 1):
             for place, value in enumerate(row):
                 if isinstance(value, str):
-                    _write_text(sheet, number, place, value, None)
+                    sheet.write_string(number, place, value)
                 elif value is not None:
                     sheet.write(number, place, value, styles[place])
 
 
-def _write_text(sheet: Any, row: int, place: int, text: str, style: Any) -> None:
-    if text.startswith("<r>") and text.endswith("</r>"):
-        # XlsxWriter takes such a string for its own markup, and would not escape it.
-        sheet.write_rich_string(row, place, text[:1], text[1:2], text[2:])
-    else:
-        sheet.write_string(row, place, text, style)
+def _escaped(value: object) -> str:
+    """XlsxWriter's own misses a lookalike that shares an underscore, as in _x0041_x0042_."""
+    return _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
 
 
 def _spooled(batches: Iterator[pl.DataFrame], folder: Path) -> list[Path]:
@@ -63,7 +63,7 @@ def _spooled(batches: Iterator[pl.DataFrame], folder: Path) -> list[Path]:
         cells = by_place(batch)
         for name, column in zip(batch.columns, cells, strict=True):
             wordy = not (column.dtype.is_numeric() or column.dtype.is_temporal())
-            if wordy and (spell(column).str.len_chars() > MOST_CHARACTERS).any():
+            if wordy and (_lengths(spell(column)) > MOST_CHARACTERS).any():
                 raise UsageError(
                     f"A cell holds {MOST_CHARACTERS:,} characters, and '{name}' has a "
                     f"longer value. {_ADVICE}"
@@ -72,6 +72,11 @@ def _spooled(batches: Iterator[pl.DataFrame], folder: Path) -> list[Path]:
             parts.append(folder / f"{len(parts)}.arrow")
             piece.write_ipc(parts[-1])
     return parts
+
+
+def _lengths(texts: pl.Series) -> pl.Series:
+    """Excel counts in UTF-16, where an emoji is two."""
+    return texts.str.len_chars() + texts.str.count_matches(r"[^\x00-\uffff]")
 
 
 def _cells(column: pl.Series) -> list[Any]:
