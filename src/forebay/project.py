@@ -8,12 +8,14 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from os import PathLike
+from pathlib import Path
 
 lazy import polars as pl
 
 from forebay.definition.feed import Definition
 from forebay.definition.loader import load_definition, project_file
 from forebay.definition.secrets import scrub
+from forebay.delivery import Delivery
 from forebay.errors import ForebayError, SystemFault, UsageError
 from forebay.lake.commit import TABLE_FACT
 from forebay.lake.ledger import Ledger
@@ -47,8 +49,11 @@ class Project:
     others. Commands for one feed raise a `ForebayError`.
     """
 
-    def __init__(self, definition: Definition, progress: Progress = silent) -> None:
+    def __init__(
+        self, definition: Definition, progress: Progress = silent, file: Path | None = None
+    ) -> None:
         self.definition = definition
+        self.file = file
         self._progress = progress
 
     @classmethod
@@ -61,7 +66,8 @@ class Project:
     ) -> Project:
         """Reads a project file, or the `forebay.yaml` in a folder."""
         values = {name: str(value) for name, value in (params or {}).items()}
-        return cls(load_definition(project_file(path), values, query_rows), progress)
+        file = project_file(path)
+        return cls(load_definition(file, values, query_rows), progress, file.absolute())
 
     def run(
         self,
@@ -137,27 +143,25 @@ class Project:
 
         `most` limits the rows of each delivery.
         """
-        state = Ledger(self._store, *self._names([feed])).state
-        chosen = [running.find_delivery(feed, state, which) for which in deliveries] or [
-            one for one in state.deliveries() if one.status in ("loaded", "quarantined")
-        ]
-        return viewing.rejects(Zones(self._store, feed), chosen, most)
+        return viewing.rejects(Zones(self._store, feed), self._chosen(feed, deliveries), most)
+
+    def count_rejects(self, feed: str, *deliveries: str) -> int:
+        """How many rows `rejects` would give without `most`."""
+        return viewing.count_rejects(Zones(self._store, feed), self._chosen(feed, deliveries))
 
     def show(self, feed: str, *, as_of: When | None = None, key: object = None) -> pl.DataFrame:
         """Current rows, the rows as of an instant, or every version of one key.
 
         `key` is a value, or a sequence with one value for each of the feed's key columns.
         """
-        rows = pl.concat(self.batches(feed, as_of=as_of, key=key))
-        start = self.definition.feeds[feed].history_columns.valid_from
-        return rows if key is None or start not in rows.columns else rows[rows[start].arg_sort()]
+        return pl.concat(self.batches(feed, as_of=as_of, key=key))
 
     def batches(
         self, feed: str, *, as_of: When | None = None, key: object = None
     ) -> Iterator[pl.DataFrame]:
         """The rows of `show` in no order, a few at a time. The first batch is empty."""
         parts = key if isinstance(key, list | tuple) else [key]
-        texts = None if key is None else [None if part is None else str(part) for part in parts]
+        texts = None if key is None else list(map(_key_text, parts))
         with self._job(feed, writes=False) as job:
             yield from viewing.rows(job, _instant("--as-of", as_of), texts)
 
@@ -253,6 +257,12 @@ class Project:
                 raise UsageError(f"The project has no feed '{name}'. {hint}")
         return list(dict.fromkeys(feeds or known))
 
+    def _chosen(self, feed: str, deliveries: Sequence[str]) -> list[Delivery]:
+        state = Ledger(self._store, *self._names([feed])).state
+        return [running.find_delivery(feed, state, which) for which in deliveries] or [
+            one for one in state.deliveries() if one.status in ("loaded", "quarantined")
+        ]
+
     def _job(self, name: str, resources: Resources | None = None, writes: bool = True) -> Job:
         self._names([name])
         feed = resolve_contract(name, self.definition)
@@ -316,6 +326,12 @@ def _guarded(work: Callable[[str], FeedResult], name: str) -> FeedResult:
 def _fault(error: Exception) -> SystemFault:
     kind = "" if isinstance(error, OSError) else f"{type(error).__name__}: "
     return SystemFault(scrub(f"{kind}{error}. Nothing is lost, and running again may help."))
+
+
+def _key_text(part: object) -> str | None:
+    if isinstance(part, bytes | bytearray | memoryview):
+        return f"0x{part.hex()}"
+    return None if part is None else str(part)
 
 
 def _request(

@@ -13,6 +13,7 @@ from forebay.cli import options as o
 from forebay.cli.output import say, say_json, write
 from forebay.errors import UsageError
 from forebay.report.terminal import Line
+lazy from forebay.report.destinations import check_destination
 lazy from forebay.report.exporting import export
 lazy from forebay.report.rows import in_order, json_list, row_table
 lazy from forebay.report.wording import count
@@ -55,16 +56,23 @@ def rejects(
     as_json: o.Json = False,
 ) -> None:
     """List bad rows, with line, column, value and reason."""
+    named = [delivery] if delivery else []
+    as_text = not (out or as_json)
+    most = _SHOWN if as_text and limit is None else limit
     with o.open_project(project, param) as opened:
-        rows = opened.rejects(feed, *filter(None, [delivery]), most=limit).slice(0, limit)
+        if out:
+            check_destination(out, opened, [feed])
+        rows = opened.rejects(feed, *named, most=most).slice(0, most)
+        cut_short = as_text and rows.height == most
+        total = opened.count_rejects(feed, *named) if cut_short else rows.height
     if out:
         _export(iter([rows]), out, feed, as_json)
     elif as_json:
         say_json(rows.to_dicts())
-    elif rows.is_empty() and limit != 0:
+    elif not total:
         say([f"{feed}: no bad rows"])
     else:
-        _print(iter([rows.drop("delivery")]), limit, "fault", whole="reason")
+        say([*row_table(rows.drop("delivery"), "reason"), _footer(rows.height, total, "fault")])
 
 
 def show(
@@ -79,10 +87,12 @@ def show(
 ) -> None:
     """Show current rows, the rows as of a date, or one key's timeline."""
     with o.open_project(project, param) as opened:
+        if out:
+            check_destination(out, opened, [feed])
         known = opened.definition.feeds.get(feed)
         key_columns = known.key if known else ()
         if key:
-            parts = _key_parts(key, len(key_columns))
+            parts = [part or None for part in _key_parts(key, len(key_columns))]
             batches = iter([opened.show(feed, as_of=as_of, key=parts)])
         else:
             batches = opened.batches(feed, as_of=as_of)
@@ -92,7 +102,7 @@ def show(
     elif as_json:
         all(map(write, json_list(batches)))
     else:
-        _print(batches, limit, "row", order=() if key else key_columns or _AS_DELIVERED)
+        _print(batches, limit, order=() if key else key_columns or _AS_DELIVERED)
 
 
 def _key_parts(key: list[str], columns: int) -> list[str]:
@@ -118,19 +128,17 @@ def _export(batches: Iterator[pl.DataFrame], out: Path, feed: str, as_json: bool
         say([f"Wrote {count(rows, 'row')} to {out}"])
 
 
-def _print(
-    batches: Iterator[pl.DataFrame],
-    limit: int | None,
-    noun: str,
-    whole: str | None = None,
-    order: Sequence[str] = (),
-) -> None:
+def _print(batches: Iterator[pl.DataFrame], limit: int | None, order: Sequence[str]) -> None:
     most = _SHOWN if limit is None else limit
     first = next(batches)
     shown, total = first.clear(), 0
     for batch in chain([first], batches):
         shown = pl.concat([shown, batch.head(most - shown.height)])
         total += batch.height
-    more = f"{shown.height:,} of {count(total, noun)}. --limit N shows more; --out FILE writes all."
-    footer: Line = more if total > shown.height else count(total, noun)
-    say([*row_table(in_order(shown, order), whole), footer])
+    say([*row_table(in_order(shown, order)), _footer(shown.height, total, "row")])
+
+
+def _footer(shown: int, total: int, noun: str) -> Line:
+    if shown == total:
+        return count(total, noun)
+    return f"{shown:,} of {count(total, noun)}. --limit N shows more; --out FILE writes all."

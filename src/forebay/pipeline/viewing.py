@@ -61,11 +61,18 @@ def rows(
     shown = [(name, type_name) for name, type_name in shape if name not in digests]
     yield pl.DataFrame([widen(pl.Series(name, []), type_name) for name, type_name in shown])
     files = table_files(job.table, feed, shape)
-    for file in snapshot.files:
-        if file.path not in skipped and _may_hold(file, feed, as_of, timeline=key is not None):
-            for batch in files.read(file, _BATCH, [name for name, _ in shown]):
-                found = batch.filter(wanted)
-                yield pl.DataFrame([found[cell(name)].alias(name) for name, _ in shown])
+    found = (
+        pl.DataFrame([kept[cell(name)].alias(name) for name, _ in shown])
+        for file in snapshot.files
+        if file.path not in skipped and _may_hold(file, feed, as_of, timeline=key is not None)
+        for batch in files.read(file, _BATCH, [name for name, _ in shown])
+        for kept in [batch.filter(wanted)]
+    )
+    if key is None or feed.mode != "history":
+        yield from found
+    elif versions := list(found):
+        timeline = pl.concat(versions)
+        yield timeline[timeline[feed.history_columns.valid_from].arg_sort()]
 
 
 def rejects(zones: Zones, deliveries: Sequence[Delivery], most: int | None = None) -> pl.DataFrame:
@@ -73,17 +80,26 @@ def rejects(zones: Zones, deliveries: Sequence[Delivery], most: int | None = Non
     found = [REJECT_COLUMNS.to_frame()]
     for one in deliveries:
         parts: list[pl.DataFrame] = []
-        for key in zones.rejects_keys(one):
-            if most is None or sum(map(len, parts)) < most:
-                parts.append(pl.read_parquet(_listed(zones, one, key), n_rows=most))
+        for key in zones.rejects_keys(one):  # each is in order, and any may hold the first line
+            parts.append(pl.read_parquet(_listed(zones, one, key), n_rows=most))
+            if most is not None:
+                parts = [_by_line(parts).head(most)]
         if parts:
-            listed = pl.concat(parts).sort("line", maintain_order=True).slice(0, most)
-            found.append(
-                listed.with_columns(name=pl.lit(one.name), delivery=pl.lit(one.id)).select(
-                    REJECT_COLUMNS.names()
-                )
-            )
+            named = _by_line(parts).with_columns(name=pl.lit(one.name), delivery=pl.lit(one.id))
+            found.append(named.select(REJECT_COLUMNS.names()))
     return pl.concat(found)
+
+
+def count_rejects(zones: Zones, deliveries: Sequence[Delivery]) -> int:
+    return sum(
+        pl.scan_parquet(_listed(zones, one, key)).select(pl.len()).collect().item()
+        for one in deliveries
+        for key in zones.rejects_keys(one)
+    )
+
+
+def _by_line(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(parts).sort("line", maintain_order=True)
 
 
 def _listed(zones: Zones, delivery: Delivery, key: str) -> bytes:
@@ -136,9 +152,10 @@ def _key_parts(feed: Feed, shape: Shape, key: Sequence[str | None] | None) -> di
             continue
         name, type_name = by_cell[cell(asked)]
         if not text:
-            parts[name] = widen(pl.Series([None]), type_name)
+            may_be_empty = type_name in ("string", "binary")
+            parts[name] = widen(pl.Series([text if may_be_empty else None]), type_name)
             continue
-        if type_name == "binary" and re.fullmatch("0x([0-9a-fA-F]{2})+", text):  # as it is shown
+        if type_name == "binary" and re.fullmatch("0x([0-9a-fA-F]{2})*", text):  # as it is shown
             parts[name] = pl.Series([bytes.fromhex(text[2:])])
             continue
         reading = read_stated((text,), type_name, Format(), ())

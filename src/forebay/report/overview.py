@@ -16,6 +16,7 @@ from forebay.project import Project
 from forebay.report import wording
 from forebay.report.calendar import Calendar, calendar
 from forebay.report.charts import Chart, chart
+from forebay.report.destinations import check_destination
 from forebay.report.drafts import replacing
 from forebay.report.pages import write_page
 
@@ -85,6 +86,7 @@ def write_report(
 
     Without `values` it holds no cell of any file. `options` end each command that it suggests.
     """
+    check_destination(Path(out), project, project.definition.feeds)
     names = dict.fromkeys(feeds or project.definition.feeds)
     views = [_view(project, name, values, options) for name in names]
     with replacing(Path(out)) as draft:
