@@ -91,7 +91,7 @@ class DateChecks:
             finding = self._evidence.finding(one) or Finding()
             reasons = [finding.refusal] if finding.refusal else []
             if not (one.released or finding.accepted):
-                reasons += [*finding.drift, *self._too_many_rejects(one, finding, 0)]
+                reasons += [*finding.drift, *self._too_many_rejects(one, finding, None)]
             if one.contested and not one.released:
                 message = (
                     "A file of this name is already loaded, with other bytes. Say what a changed "
@@ -104,9 +104,10 @@ class DateChecks:
         return failures
 
     def _too_many_rejects(
-        self, delivery: Delivery, finding: Finding, conflicts: int
+        self, delivery: Delivery, finding: Finding, conflicts: int | None
     ) -> list[Reason]:
-        bad = finding.bad_rows + conflicts
+        """`conflicts` is None before the keys have been checked."""
+        bad = finding.bad_rows + (conflicts or 0)
         admitted = delivery.rows_rejected if delivery.status == "loaded" else 0
         if bad <= max(admitted, allowance(self._feed.max_rejects, finding.rows)):
             return []
@@ -115,9 +116,11 @@ class DateChecks:
             examples.append(
                 f"{conflicts:,} have a duplicate key with other values, and no `order_by` decides"
             )
+        unchecked = self._feed.keyed and conflicts is None
+        caveat = " (repeated keys are not checked yet, and may add bad rows)" * unchecked
         message = (
             f"{bad:,} of {finding.rows:,} rows {'is' if bad == 1 else 'are'} bad, and "
-            f"`max_rejects` allows {self._feed.max_rejects}: "
+            f"`max_rejects` allows {self._feed.max_rejects}{caveat}: "
             f"{'; '.join(one.rstrip('.') for one in examples)}. `forebay rejects {self._name}` "
             f"lists them. To load the good rows, {self._release(delivery)}."
         )
