@@ -1,6 +1,7 @@
 """`init` writes a project that `run` accepts as it stands."""
 
 import csv
+import gzip
 import json
 import sqlite3
 from contextlib import closing
@@ -393,3 +394,78 @@ def test_a_json_document_with_no_rows_takes_the_settings_of_the_others(site):
     assert feeds["f"].format.records == "rows" and not feeds["f"].layouts
     site.run()
     assert site.rows("id", feed="f") == [(1,), (2,)]
+
+
+UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
+
+
+def numbered(names):
+    return {name: f"id,v\n{at},x\n" for at, name in enumerate(names)}
+
+
+@pytest.mark.parametrize(
+    ("names", "later"),
+    [
+        (["2026/01/o_2026-01-30.csv", "2026/01/o_2026-01-31.csv"], "2027/02/o_2027-02-01.csv"),
+        (["2026-01/o_2026-01-30.csv"], "2026-02/o_2026-02-01.csv"),
+        (["January/o_2026-01-30.csv"], "February/o_2026-02-01.csv"),
+        (["o_2026-01-01_2026-01-07.csv"], "o_2026-02-01_2026-02-07.csv"),
+        (["o_20260130_001.csv", "o_20260131_001.csv"], "o_20260131_002.csv"),
+        (["o_20260130_1800.csv"], "o_20260131_0600.csv"),
+        (["o_20260130T1800.csv"], "o_20260131T0600.csv"),
+        (["o_20260130_part1.csv"], "o_20260130_part2.csv"),
+        ([f"part-00000-{UUID}-c000.csv"], f"part-00001-{UUID.replace('f', '1')}-c001.csv"),
+        (["year=2025/month=12/day=31/o.csv"], "year=2026/month=1/day=1/o.csv"),
+        (["year=2025/month=12/day=31/o.csv"], "year=2026/month=01/day=01/o.csv"),
+        (["2026/1/30/o.csv", "2026/1/31/o.csv"], "2026/2/1/o.csv"),
+        (["o_31.12.2025.csv"], "o_1.1.2026.csv"),
+        (["o_01.02.2026.csv", "o_02.02.2026.csv"], "o_01.03.2027.csv"),
+    ],
+)
+def test_later_files_load_too(site, names, later):
+    (feed,), _ = init(site, numbered(names))
+    site.deliver(later, "id,v\n99,x\n")
+    assert site.run().exit_code == 0
+    assert site.rows("id", feed=feed) == [(at,) for at in (*range(len(names)), 99)]
+
+
+@pytest.mark.parametrize(
+    ("asked", "name", "pattern"),
+    [
+        ("*/s_*.csv", "a/s_2026-01-01.csv", "*/s_{date}.csv"),
+        ("**/s_*.csv", "a/b/s_2026-01-01.csv", "**/s_{date}.csv"),
+        ("*/*/s.csv", "a/2026-01-01/s.csv", "*/{date}/s.csv"),
+        ("s_*.csv", "s_north.csv", "s_*.csv"),
+        ("", "sp500_v2_2026-01-01.csv", "sp500_v2_{date}.csv"),
+    ],
+)
+def test_a_pattern_is_as_wide_as_was_asked(site, asked, name, pattern):
+    feeds, _ = init(site, numbered([name]), f"{site.folder}/inbox/{asked}")
+    assert list(sources(feeds).values()) == [pattern]
+
+
+def test_copies_are_left_out_and_named(site):
+    copies = ["o_2026-01-01.csv.gz", "o_2026-01-02 (1).csv", "o_2026-01-02.csv.bak"]
+    files = numbered(["o_2026-01-01.csv", "o_2026-01-02.csv", *copies])
+    files[copies[0]] = gzip.compress(files["o_2026-01-01.csv"].encode())
+    feeds, said = init(site, files)
+    assert sources(feeds) == {"o": "o_{date}.csv"}
+    assert f"Check: Left out as copies: {', '.join(copies)}" in said
+    assert site.run().exit_code == 0
+    assert site.rows("id", feed="o") == [(0,), (1,)]
+
+
+def test_a_copy_that_the_pattern_must_take_is_named(site):
+    names = ["o_20260101_1.csv", "o_20260101_2.csv", "o_20260101_2 (1).csv"]
+    assert f"look like copies: {names[2]}" in init(site, numbered(names))[1]
+
+
+def test_joining_files_of_different_names_is_said(site):
+    _, said = init(site, numbered(["erp_invoices_2026-01-01.csv", "erp_refunds_2026-01-01.csv"]))
+    assert "load into one table" in said
+
+
+def test_the_partitions_of_a_dataset_are_one_feed(site):
+    names = [f"sales/region={one}/dt=2026-01-01/part-0.csv" for one in ("eu", "us")]
+    feeds, _ = init(site, numbered(names))
+    assert sources(feeds) == {"sales": "sales/region=*/dt={date}/part-*.csv"}

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from forebay.definition.pattern import Match, Pattern
@@ -12,9 +13,13 @@ from forebay.discover.names import (
     common_pattern,
     common_start,
     dated_patterns,
+    original_of,
     outline,
     read_name,
+    widened,
+    with_wildcards_of,
 )
+from forebay.discover.proposal import some
 from forebay.discover.samples import Sample
 
 _GENERIC = re.compile(r"(?i)part|data|export|snapshot|snappy|c#")
@@ -28,10 +33,20 @@ class Group(NamedTuple):
     """Patterns that read the names' dates in different ways, so that none was taken."""
     elsewhere: frozenset[str] = frozenset()
     """Columns that hold the rows of other feeds."""
+    copies: tuple[str, ...] = ()
+    """Files that are named as copies of its own. They are samples too if the pattern takes them."""
+    choices: tuple[str, ...] = ()
 
 
-def group_files(samples: list[Sample], others: list[str]) -> list[Group]:
-    """Each pattern matches no readable file of another group, and none of `others`."""
+def group_files(files: list[Sample], others: list[str], asked: str) -> list[Group]:
+    """Each pattern matches no readable file of another group, and none of `others`.
+
+    `asked` is the user's own pattern, below its fixed folder.
+    """
+    originals = {one.key for one in files if one.document}
+    copies = [one for one in files if one.key != original_of(one.key) in originals]
+    copied = {one.key for one in copies}
+    samples = [one for one in files if one.key not in copied]
     foreign = [*others, *(one.key for one in samples if one.document)]
     # A mistyped date, or a serial number that looks like a date, belongs with its neighbours.
     names = [(outline(one.key), read_name(one.key)) for one in samples]
@@ -45,10 +60,16 @@ def group_files(samples: list[Sample], others: list[str]) -> list[Group]:
     groups = []
     for kin in _join_related([one for one in series if any(file.document for file in one)]):
         joined = _fit([one for part in kin for one in part], foreign)
-        groups += [joined] if joined else [one for part in kin for one in _fit_each(part, foreign)]
+        if joined:
+            groups.append(joined._replace(choices=_doubts_of_joining(kin)))
+        else:
+            groups += [one for part in kin for one in _fit_each(part, foreign)]
+    if "*" in asked:
+        groups = [_as_asked(one, asked, len(groups) == 1, [*foreign, *copied]) for one in groups]
     grouped = {one.key for group in groups for one in group.samples}
-    unread = [one for one in samples if one.key not in grouped]
-    return sorted((_with_matches(one, unread) for one in groups), key=lambda one: one.pattern)
+    spare = [one for one in files if one.key not in grouped]
+    groups = [_with_copies(_with_matches(one, spare), copies) for one in groups]
+    return sorted(groups, key=lambda one: one.pattern)
 
 
 def _by(samples: list[Sample], key: Callable[[Sample], Hashable]) -> list[list[Sample]]:
@@ -95,6 +116,9 @@ def _named_alike(one: str, other: str) -> bool:
         return False
     folders, _, files = zip(*(name.stem.rpartition("/") for name in names), strict=True)
     if folders[0] != folders[1]:
+        # Folders such as region=eu and region=us are partitions of one table.
+        if len({re.sub(r"=[^/]*", "=", name.stem) for name in names}) == 1:
+            return True
         # north/sales.csv and south/sales.csv, but not customers/{date}.csv and suppliers/{date}.csv
         return files[0] == files[1] and bool(re.search(r"[^\W\d_]", _GENERIC.sub("", files[0])))
     # customers_{date} and suppliers_{date} stay apart, unlike sales_north and sales_south.
@@ -102,25 +126,54 @@ def _named_alike(one: str, other: str) -> bool:
     return not names[0].date_formats or any(word != DATE for word in common_start(words))
 
 
+def _doubts_of_joining(kin: list[list[Sample]]) -> tuple[str, ...]:
+    firsts = {read_name(part[0].key).stem.casefold(): part[0].key for part in kin}
+    doubt = (
+        f"Files named like {some(list(firsts.values()))} load into one table, since their columns "
+        "are alike. If they hold different things, give each a feed."
+    )
+    return (doubt,) if len(firsts) > 1 else ()
+
+
 def _fit(samples: list[Sample], foreign: list[str]) -> Group | None:
+    """The widest pattern that takes no other file, and a dated one before any undated."""
     keys = [one.key for one in samples]
     outside = set(foreign).difference(keys)
-    faults = {
-        text: sum(bool(found and found.problem) for found in map(_matcher(text), keys))
-        for text in dated_patterns(keys)
-        if _takes_only(text, keys, outside)
-    }
-    fewest = min([*faults.values(), (len(keys) - 1) // 2])
+    wide, narrow = (_faults(dated_patterns(keys, one), keys, outside) for one in (True, False))
+    fewest = min([*wide.values(), *narrow.values(), (len(keys) - 1) // 2])
+    faults = wide if fewest in wide.values() else narrow
     dated = [text for text, count in faults.items() if count == fewest]
     if len(dated) == 1:
         return Group(dated[0], samples)
-    plain = common_pattern(keys)
-    return Group(plain, samples, tuple(dated)) if _takes_only(plain, keys, outside) else None
+    for plain in (common_pattern(list(map(widened, keys))), common_pattern(keys)):
+        if _takes_only(plain, keys, outside):
+            return Group(plain, samples, tuple(dated))
+    return None
+
+
+def _faults(patterns: list[str], keys: list[str], outside: set[str]) -> dict[str, int]:
+    """For each pattern that takes just these paths, how many of them it cannot date."""
+    return {
+        text: sum(bool(found and found.problem) for found in map(_matcher(text), keys))
+        for text in patterns
+        if _takes_only(text, keys, outside)
+    }
+
+
+def _as_asked(group: Group, asked: str, alone: bool, foreign: list[str]) -> Group:
+    keys = [one.key for one in group.samples]
+    wider = (with_wildcards_of(asked, group.pattern, whole) for whole in (alone, False))
+    faults = _faults([*wider, group.pattern], keys, set(foreign).difference(keys))
+    return group._replace(pattern=min(faults, key=faults.__getitem__, default=group.pattern))
 
 
 def _fit_each(samples: list[Sample], foreign: list[str]) -> Iterator[Group]:
     if group := _fit(samples, foreign):
         yield group
+    elif len(packings := _by(samples, lambda one: PurePosixPath(one.key).suffix)) > 1:
+        # A pattern for both a.csv and b.csv.gz would take c.csv.md5 too.
+        readable = (part for part in packings if any(one.document for one in part))
+        yield from (one for part in readable for one in _fit_each(part, foreign))
     else:
         yield from (Group(common_pattern([one.key]), [one]) for one in samples if one.document)
 
@@ -140,9 +193,25 @@ def _takes_only(text: str, keys: list[str], outside: set[str]) -> bool:
     return all(match(key) is not None for key in keys) and not any(map(match, outside))
 
 
-def _with_matches(group: Group, unread: list[Sample]) -> Group:
+def _with_copies(group: Group, copies: list[Sample]) -> Group:
+    keys = {one.key for one in group.samples}
+    own = [one.key for one in copies if original_of(one.key) in keys]
+    choices = list(group.choices)
+    if left := [key for key in own if key not in keys]:
+        choices.append(
+            f"Left out as copies: {some(left)}. If one corrects its original, give it that name."
+        )
+    if taken := [key for key in own if key in keys]:
+        choices.append(
+            f"`source` also takes what look like copies: {some(taken)}. Move them away before "
+            "the first run, or their rows may load twice."
+        )
+    return group._replace(copies=tuple(own), choices=tuple(choices))
+
+
+def _with_matches(group: Group, spare: list[Sample]) -> Group:
     match = _matcher(group.pattern)
-    samples = group.samples + [one for one in unread if match(one.key)]
+    samples = group.samples + [one for one in spare if match(one.key)]
     found = {one.key: match(one.key) or Match() for one in samples}
     samples = [replace(one, problem=one.problem or found[one.key].problem) for one in samples]
     samples.sort(key=lambda one: (str(found[one.key].date), one.key))

@@ -162,20 +162,22 @@ def _groups(
 ) -> list[Group]:
     """A pattern with a date, or one file's name, already says what the user wants."""
     pattern = listing.pattern
+    asked = listing.address.path.removeprefix(pattern.folder)
     if pattern.dated or [pattern.name] == [one.entry.key for one in found]:
         order = {one.entry.key: str(one.date) for one in files}
         samples = sorted(samples, key=lambda one: order[one.key])
         readable = any(one.document for one in samples)
-        return [Group(listing.address.path.removeprefix(pattern.folder), samples)] * readable
+        return [Group(asked, samples)] * readable
     taken = {one.key for one in samples}
     left = [one.entry.key for one in found if one.entry.key not in taken]
-    return group_files(samples, left + beside)
+    return group_files(samples, left + beside, asked)
 
 
 def _note_unread(
     samples: list[Sample], groups: list[Group], at: Address, proposal: Proposal
 ) -> None:
     grouped = {one.key for group in groups for one in group.samples}
+    grouped |= {key for group in groups for key in group.copies}
     notes = [f"Left out {one.key}: {one.problem}" for one in samples if one.key not in grouped]
     notes = notes[:10] + [f"Left out {len(notes) - 10} more unreadable files."] * (len(notes) > 10)
     if not groups:

@@ -46,7 +46,7 @@ class Survey:
         self._evidence = {
             name: Evidence() for name in self._spellings if name not in group.elsewhere
         }
-        self._choices: list[str] = []
+        self._choices = list(group.choices)
         self._problems = {one.key: one.problem for one in group.samples if one.problem}
         self._rows = 0
         self._held: dict[tuple[str, str | None, pl.DataType, Format], list[pl.Series]] = {}
