@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -316,3 +317,15 @@ def test_a_misspelled_ignore_is_named(site):
     site.deliver("2026-01-01.csv", "id,seen,loaded\n1,a,b\n")
     (note,) = site.run().feeds[0].notes
     assert note == "`ignore` names 'laoded', which no loaded file has. Did you mean 'loaded'?"
+
+
+@pytest.mark.parametrize(("header", "code"), [("B,a,c", "unknown_column"), ("a", "missing_column")])
+def test_without_a_contract_drift_is_from_the_delivery_before(site, header, code):
+    site.define(source="inbox/{date}.csv", drift="reject")
+    for day, names in enumerate(["a,b", "b,a", header, header], 1):
+        site.deliver(f"2026-01-0{day}.csv", f"{names}\n{re.sub(r'\w', '1', names)}\n")
+    site.run()
+    found = [[reason["code"] for reason in one["reasons"]] for one in site.deliveries()]
+    assert found == [[], [], [code], [code]]
+    site.project.release("t", "2026-01-03.csv")
+    assert site.table().height == 4 and site.project.rebuild("t").exit_code == 0

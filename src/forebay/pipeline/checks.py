@@ -117,7 +117,7 @@ class DateChecks:
                 f"{conflicts:,} have a duplicate key with other values, and no `order_by` decides"
             )
         unchecked = self._feed.keyed and conflicts is None
-        caveat = " (repeated keys are not checked yet, and may add bad rows)" * unchecked
+        caveat = " (repeated keys are not checked yet)" * unchecked
         message = (
             f"{bad:,} of {finding.rows:,} rows {'is' if bad == 1 else 'are'} bad, and "
             f"`max_rejects` allows {self._feed.max_rejects}{caveat}: "
@@ -134,7 +134,7 @@ class DateChecks:
                 so_far.add(shape)
         for shape in self._reserved:
             everywhere.add(shape)
-        watchful = self._feed.drift_rule == "add"
+        watchful = self._feed.follows_files
         before = self._before_with_values(so_far) if watchful else ()
         # Each layout has columns of its own, so a file is held to the last one in its layout.
         lasts = {one.layout: (one.name, one.shape or ()) for one in before}
@@ -153,7 +153,12 @@ class DateChecks:
                 continue
             reasons = [_type_changed(*clash) for clash in everywhere.clashes(finding.shape)]
             if last and watchful and not (finding.only_deletes or self._may_drop(one, finding)):
-                reasons += self._dropped(one, finding.shape, last, so_far)
+                strict = self._feed.drift == "reject" and one.shape is None  # not loaded before
+                reasons += (
+                    self._drifted(one, finding.shape, last)
+                    if strict
+                    else self._dropped(one, finding.shape, last, so_far)
+                )
             if reasons:
                 failures[one.id] = tuple(reasons)
                 continue
@@ -179,15 +184,28 @@ class DateChecks:
         mapped = any(one.map for one in self._feed.layouts if one.name == finding.layout)
         return delivery.released or mapped or bool(finding.layout and delivery.shape is not None)
 
+    def _drifted(self, delivery: Delivery, shape: Shape, last: tuple[str, Shape]) -> list[Reason]:
+        differences = (
+            ("missing_column", "lacks {}, which {} has", _lacking(shape, last[1])),
+            ("unknown_column", "has {}, which {} lacks", _lacking(last[1], shape)),
+        )
+        return [
+            Reason(
+                code,
+                f"The file {words.format(listing(names), last[0])}, and `drift` is reject. "
+                f"To load it as it is, {self._release(delivery)}.",
+            )
+            for code, words, names in differences
+            if names
+        ]
+
     def _dropped(
         self, delivery: Delivery, shape: Shape, last: tuple[str, Shape], known: Columns
     ) -> list[Reason]:
         unknown = [name for name, _ in shape if name not in known]
         if not (unknown or self._feed.keyed):
             return []
-        present = _null_objects(shape, last[1]) | {name_key(name) for name, _ in shape}
-        missing = [name for name, _ in last[1] if name_key(name) not in present]
-        if not missing:
+        if not (missing := _lacking(shape, last[1])):
             return []
         if unknown:
             declared = self._feed.columns or ()
@@ -234,6 +252,11 @@ class DateChecks:
             f"To let Forebay guess, {self._release(delivery)}."
         )
         return Reason("order_by", message)
+
+
+def _lacking(shape: Shape, other: Shape) -> list[str]:
+    present = _null_objects(shape, other) | {name_key(name) for name, _ in shape}
+    return [name for name, _ in other if name_key(name) not in present]
 
 
 def _null_objects(one: Shape, other: Shape) -> set[str]:

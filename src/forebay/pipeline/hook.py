@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from forebay.definition.loader import load_hook, project_file
-from forebay.definition.secrets import scrub
+from forebay.definition.secrets import scrub, scrubbed
 from forebay.definition.source import Hook
 from forebay.errors import ForebayError
 
@@ -21,7 +21,7 @@ _log = logging.getLogger("forebay")
 
 def notify_failure(hook: Hook, result: dict[str, Any], folder: Path) -> None:
     """A hook that fails is only reported, so that the run keeps its own exit code."""
-    body = json.dumps(_scrubbed(result)).encode() + b"\n"
+    body = json.dumps(scrubbed(result)).encode() + b"\n"
     problems = {
         "command": hook.command and _run(hook.command, body, folder, hook),
         "webhook": hook.webhook and _post(hook.webhook, body, hook),
@@ -37,14 +37,6 @@ def notify_unreadable(path: Path, params: Mapping[str, str], error: ForebayError
     with suppress(ForebayError):
         if hook := load_hook(file, params):
             notify_failure(hook, error.to_json(), file.absolute().parent)
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _scrubbed(one) for key, one in value.items()}
-    if isinstance(value, list | tuple):
-        return [_scrubbed(one) for one in value]
-    return scrub(value) if isinstance(value, str) else value
 
 
 def _run(command: tuple[str, ...], body: bytes, folder: Path, hook: Hook) -> str | None:

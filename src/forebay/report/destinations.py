@@ -8,11 +8,9 @@ from forebay.definition.address import Address
 from forebay.definition.feed import Feed
 from forebay.definition.source import FileSource
 from forebay.errors import UsageError
-from forebay.lake.zones import ZONES
 from forebay.project import Project
 from forebay.reconcile.inputs import inputs_among, taken
-
-_OWN_FOLDERS = (*ZONES, "rejects", "ledger", "tables", ".work")
+from forebay.sources.files.listing import LAKE_FOLDERS
 
 
 def check_destination(path: Path, project: Project, feeds: Iterable[str]) -> None:
@@ -24,11 +22,11 @@ def check_destination(path: Path, project: Project, feeds: Iterable[str]) -> Non
 def _harm(path: Path, project: Project, feeds: Iterable[str]) -> str | None:
     definition = project.definition
     lake = Address.parse(definition.lake.path)
-    for zone in _OWN_FOLDERS if lake.kind == "local" else ():
+    for zone in LAKE_FOLDERS if lake.kind == "local" else ():
         folder = lake.local(definition.folder) / zone
         for spell in (os.path.realpath, os.path.abspath):  # a feed's folder may be a link
             if Path(spell(path)).is_relative_to(spell(folder)):
-                return f"lies in the lake's own folder {zone}/"
+                return f"lies in the lake's own folder {zone}"
     if not path.is_file():
         return None
     if project.file and project.file.is_file() and path.samefile(project.file):

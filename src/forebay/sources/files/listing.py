@@ -16,7 +16,7 @@ from forebay.stores.opening import resolve
 from forebay.stores.settings import account_of
 lazy from forebay.sources.files.bucket import Bucket
 
-_ZONES = ("raw/", "quarantine/", "rejects/", "ledger/", "tables/", ".work/")
+LAKE_FOLDERS = ("raw/", "quarantine/", "rejects/", "ledger/", "tables/", ".work/")
 _EVERYTHING = Pattern("**")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\udc80-\udcff]|(?<![^/])\.\.?(?![^/])|(?<![^/])/")
 
@@ -98,7 +98,7 @@ class Listing:
         if whole.startswith(self._own):
             raise DefinitionError(
                 f"The source {self.address} lies among the lake's own files. "
-                f"Deliveries must arrive outside these folders of it: {' '.join(_ZONES)}"
+                f"Deliveries must arrive outside these folders of it: {' '.join(LAKE_FOLDERS)}"
             )
         return tuple(own.removeprefix(whole) for own in self._own if own.startswith(whole))
 
@@ -125,7 +125,7 @@ def _own_paths(
 ) -> tuple[str, ...]:
     address, connection = resolve(lake, connections)
     root = _canonical(address, connection, address.path, start)
-    return (*(root + zone for zone in _ZONES), f"{real_folder(start)}forebay.yaml/")
+    return (*(root + zone for zone in LAKE_FOLDERS), f"{real_folder(start)}forebay.yaml/")
 
 
 def open_origin(
