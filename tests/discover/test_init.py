@@ -469,3 +469,82 @@ def test_the_partitions_of_a_dataset_are_one_feed(site):
     names = [f"sales/region={one}/dt=2026-01-01/part-0.csv" for one in ("eu", "us")]
     feeds, _ = init(site, numbered(names))
     assert sources(feeds) == {"sales": "sales/region=*/dt={date}/part-*.csv"}
+
+
+@pytest.mark.parametrize(
+    ("contents", "values"),
+    [
+        (["k;v\n1;1,50\n", "k,v\n2,1.500\n"], ["1,50", "1.500"]),
+        (["k;v\n1;1,50\n", 'k,v\n2,"1,500"\n'], ["1,50", "1,500"]),
+        (["k,v\n1,1.50\n", "k;v\n2;1,500\n"], ["1.50", "1,500"]),
+        (["k;price;v\n1;1.212,14;51.507\n"], ["51.507"]),
+        (["k;v\n1;1.234\n2;950\n"], ["1.234", "950"]),
+        (["k;v\n1;1,50\n", "k;v\n2;1.500\n"], [Decimal("1.5"), Decimal(1500)]),
+        (["k;price;v\n1;1,50;1,500\n"], [Decimal("1.5")]),
+        (["k;price;v\n1;1.50;1.500\n"], [Decimal("1.5")]),
+        (['k,price,v\n1,1.50,"1,500"\n'], [1500]),
+        (["k,v\n1,51.507\n"], [Decimal("51.507")]),
+    ],
+)
+def test_no_number_is_out_by_a_thousand(site, contents, values):
+    _, said = init(site, {f"t_2026-01-0{at}.csv": one for at, one in enumerate(contents, 1)})
+    assert site.run().exit_code == 0
+    assert [value for _, value in site.rows("k", "v")] == values
+    assert ("Check: v stays text" in said) == isinstance(values[0], str)
+
+
+def test_one_series_does_not_decide_the_dates_of_another(site):
+    files = {"t_uk_20260131.csv": "d\n13/01/2026\n", "t_us_20260131.csv": "d\n01/05/2026\n"}
+    assert "Check: d stays text" in init(site, files)[1]
+    assert site.run().exit_code == 0
+    assert site.rows("d") == [("01/05/2026",), ("13/01/2026",)]
+
+
+def test_codes_that_would_become_one_number_are_named(site):
+    _, said = init(site, {"t.csv": "icd,price\n250.1,12.5\n250.10,3.20\n"})
+    assert "icd has 250.1 and 250.10" in said and "price has" not in said
+
+
+def test_a_rename_is_not_decided_by_one_odd_file(site):
+    wide, narrow = ["Energy", "Health", "Goods"], ["Oil", "Drugs", "Toys"]
+    files = {
+        f"t_2026-01-0{day}.csv": pl.DataFrame({"Sector": cells}).write_csv()
+        for day, cells in enumerate([wide, wide, narrow], 1)
+    }
+    files["t_2026-01-04.csv"] = pl.DataFrame({"Branch": narrow, "Field": wide}).write_csv()
+    columns = init(site, files)[0]["t"].columns
+    assert (columns["Field"].aliases, columns["Branch"].aliases) == (("Sector",), ())
+
+
+def test_first_rows_that_share_no_name_are_data(site):
+    init(site, {"t_2026-01-01.csv": "C1,ann\nC2,bo\n", "t_2026-01-02.csv": "C3,cy\nC4,di\n"})
+    assert site.run().exit_code == 0
+    assert site.rows("Prop_0") == [("C1",), ("C2",), ("C3",), ("C4",)]
+
+
+def test_the_order_that_a_file_without_a_header_takes_is_said(site):
+    files = {"t_20260101.csv": "id,qty,price\n1,2,3\n", "t_20260102.csv": "id,price,qty\n4,5,6\n"}
+    assert "order: id, price, qty" in init(site, files | {"t_20260103.csv": "7,8,9\n1,2,3\n"})[1]
+
+
+def test_a_series_takes_its_rows_from_one_array(site):
+    days = [([], [1, 2]), ([5], [3]), ([6], []), ([], [4])]
+    files = {
+        f"t_2026-01-0{day}.json": json.dumps(
+            {"errors": [{"code": one} for one in codes], "orders": [{"id": one} for one in ids]}
+        )
+        for day, (codes, ids) in enumerate(days, 1)
+    }
+    feeds, said = init(site, files)
+    assert feeds["t"].format.records == "orders" and not feeds["t"].layouts
+    assert "rows at errors" in said
+    site.run()
+    assert site.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+def test_a_document_of_errors_adds_no_rows(site):
+    days = {f"t_2026-01-0{day}.json": json.dumps({"orders": [{"id": day}]}) for day in (1, 2)}
+    _, said = init(site, days | {"t_2026-01-03.json": '{"errors": [{"code": 5}]}'})
+    assert "t_2026-01-03.json will be quarantined" in said
+    assert site.run().exit_code == 1
+    assert site.rows("id") == [(1,), (2,)]

@@ -2,6 +2,8 @@
 
 import json
 import os
+import sqlite3
+from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
@@ -77,3 +79,10 @@ def test_a_delta_table_with_a_hash_in_its_path(tmp_path):
     site.deliver("a.csv", "n\n1\n")
     site.run()
     assert forebay.inspect(site.lake / "tables/t").to_json()["itemType"] == "Table"
+
+
+def test_a_sqlite_file_lists_its_tables(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.execute("CREATE TABLE people (id INTEGER)")
+    found = forebay.inspect(tmp_path / "shop.db").to_json()
+    assert (found["itemType"], named(found["childItems"])) == ("Database", [("people", "Table")])

@@ -17,12 +17,12 @@ _SQLITE_URL = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)", re.DOTALL)
 _SQLITE_START = b"SQLite format 3\0"
 
 
-def database_url(location: str, *, files: bool) -> str | None:
-    """The location as a database's URL, if it is one. With `files`, a SQLite file's path counts."""
+def database_url(location: str) -> str | None:
+    """The location as a database's URL, if it is one. A SQLite file's path counts."""
     scheme = re.match(r"(\w+)(?:\+\w+)?://", location)
     if scheme:
         return location if scheme[1] in VENDORS else None
-    if files and os.path.isfile(location):
+    if os.path.isfile(location) and os.access(location, os.R_OK):
         with open(location, "rb") as file:
             if file.read(len(_SQLITE_START)) == _SQLITE_START:
                 return f"sqlite:///{location}"

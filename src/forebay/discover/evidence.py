@@ -114,8 +114,14 @@ class Evidence:
     def _text_column(self, marks: Marks) -> tuple[dict[str, Any], str | None]:
         if not self.texts:
             return {"type": "string"}, None
-        if self.boolean or self.number_type(marks):
-            return {"type": self.number_type(marks) or "boolean"}, None
+        if self.boolean:
+            return {"type": "boolean"}, None
+        if (numbers := self.numbers.get(marks)) and numbers.type:
+            twin = numbers.twin and numbers.twin.replace(".", marks[0])
+            return {"type": numbers.type}, twin and (
+                f"has {twin.rstrip('0')} and {twin}, which load as one number. If they are codes "
+                "or versions, make it string."
+            )
         kind = "timestamp" if self.timed else "date"
         readings = [formats[:_MOST_FORMATS] for formats in self.orders.values()]
         if not readings:

@@ -1,8 +1,7 @@
 """Sorts files into feeds, by their names and their columns."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from forebay.discover.names import (
     with_wildcards_of,
 )
 from forebay.discover.proposal import some
-from forebay.discover.samples import Sample
+from forebay.discover.samples import Sample, grouped_by
 
 _GENERIC = re.compile(r"(?i)part|data|export|snapshot|snappy|c#")
 
@@ -56,7 +55,7 @@ def group_files(files: list[Sample], others: list[str], asked: str) -> list[Grou
         name = read_name(sample.key)
         return name.stem if name.date_formats else dated.get(name.stem, name.stem), name.extension
 
-    series = [part for named in _by(samples, series_of) for part in _split_unrelated(named)]
+    series = [part for named in grouped_by(samples, series_of) for part in _split_unrelated(named)]
     groups = []
     for kin in _join_related([one for one in series if any(file.document for file in one)]):
         joined = _fit([one for part in kin for one in part], foreign)
@@ -72,13 +71,6 @@ def group_files(files: list[Sample], others: list[str], asked: str) -> list[Grou
     return sorted(groups, key=lambda one: one.pattern)
 
 
-def _by(samples: list[Sample], key: Callable[[Sample], Hashable]) -> list[list[Sample]]:
-    groups = defaultdict(list)
-    for sample in samples:
-        groups[key(sample)].append(sample)
-    return list(groups.values())
-
-
 def _alike(one: frozenset[str], other: frozenset[str]) -> bool:
     return len(one & other) >= 0.6 * len(one | other) > 0
 
@@ -88,7 +80,7 @@ def _split_unrelated(samples: list[Sample]) -> list[list[Sample]]:
     shapes = {one.columns for one in samples if one.document}
     if DATE in read_name(samples[0].key).marked or not shapes or frozenset.intersection(*shapes):
         return [samples]
-    return _by(samples, lambda one: one.columns)
+    return grouped_by(samples, lambda one: one.columns)
 
 
 def _join_related(series: list[list[Sample]]) -> list[list[list[Sample]]]:
@@ -170,7 +162,7 @@ def _as_asked(group: Group, asked: str, alone: bool, foreign: list[str]) -> Grou
 def _fit_each(samples: list[Sample], foreign: list[str]) -> Iterator[Group]:
     if group := _fit(samples, foreign):
         yield group
-    elif len(packings := _by(samples, lambda one: PurePosixPath(one.key).suffix)) > 1:
+    elif len(packings := grouped_by(samples, lambda one: PurePosixPath(one.key).suffix)) > 1:
         # A pattern for both a.csv and b.csv.gz would take c.csv.md5 too.
         readable = (part for part in packings if any(one.document for one in part))
         yield from (one for part in readable for one in _fit_each(part, foreign))

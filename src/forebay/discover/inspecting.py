@@ -76,7 +76,7 @@ def inspect(
     `format` takes the keys of a feed's `format`. Something that is not there is no error.
     """
     location = os.fspath(path)
-    if url := database_url(location, files=table is not None):
+    if url := database_url(location):
         return _database(url, table)
     if table is not None:
         raise UsageError(f"--table is for a database, and {scrub(location)} is none.")

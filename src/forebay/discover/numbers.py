@@ -19,6 +19,8 @@ MARKS: tuple[Marks, ...] = (PLAIN, (".", ","), (",", None), (",", "."), (",", " 
 # A leading zero or a plus sign belongs to a code or a phone number, and a number would lose it.
 _NUMBER = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?$"
 _FLOAT_DIGITS = 15
+_CODE_DIGITS = 3
+"""More digits after a point are a measurement's."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Numbers:
     exponents: bool
     fit_integer: bool
     fit_float: bool
+    twin: str | None
+    """A number such as 1.10 that is also written with fewer zeros."""
 
     def __or__(self, other: Numbers) -> Numbers:
         return Numbers(
@@ -40,6 +44,7 @@ class Numbers:
             self.exponents or other.exponents,
             self.fit_integer and other.fit_integer,
             self.fit_float and other.fit_float,
+            self.twin or other.twin,
         )
 
     @property
@@ -76,14 +81,26 @@ def measure(cells: pl.Series, marks: Marks) -> Numbers | None:
     length = mantissas.str.len_bytes()
     point = mantissas.str.find(".", literal=True)
     longest = length.arg_max() or 0
+    scales = frozenset((length - point - 1).fill_null(0).unique())
     return Numbers(
         whole=point.fill_null(length).top_k(1).item(),
-        scales=frozenset((length - point - 1).fill_null(0).unique()),
+        scales=scales,
         fractions=mantissas.str.contains(r"\.0*[1-9]").any(),
         exponents=exponents,
         fit_integer=length[longest] < 19 or _reads(cells, "integer"),
         fit_float=_fit_float(cells, mantissas),
+        twin=_twin(cells) if len(scales - {0}) > 1 and max(scales) <= _CODE_DIGITS else None,
     )
+
+
+def _twin(cells: pl.Series) -> str | None:
+    padded = cells.filter(cells.str.contains(r"\.[0-9]*[1-9]0+$"))
+    twins = (
+        padded.filter(padded.str.strip_chars_end("0").is_in(cells.implode()))
+        if len(padded)
+        else padded
+    )
+    return twins[0] if len(twins) else None
 
 
 def _all_numbers(cells: pl.Series) -> bool:

@@ -19,7 +19,8 @@ from forebay.discover.databases import database_url, propose_tables
 from forebay.discover.grouping import Group, group_files
 from forebay.discover.names import feed_name, read_name
 from forebay.discover.proposal import SCHEMA_FILE, Proposal, relative, some
-from forebay.discover.samples import Sample, take_sample, with_empty_days
+from forebay.discover.samples import Sample, take_sample
+from forebay.discover.series import read_as_series
 from forebay.discover.survey import Survey
 from forebay.errors import UsageError
 from forebay.progress import Progress, silent
@@ -55,7 +56,7 @@ def init(
             f"{project} exists. Replace it with --force, or name another with --project."
         )
     given = bind_options(Format, format, "format").model_dump(mode="json", exclude_unset=True)
-    if url := database_url(location, files=True):
+    if url := database_url(location):
         propose_tables(url, table, proposal)
     elif table is not None:
         raise UsageError("--table is for a database, and this source is none.")
@@ -83,7 +84,7 @@ def _propose_files(
     for file, path in zip(files, paths, strict=True):
         samples.append(take_sample(file.entry.key, path, given, scratch))
         on_file()
-    samples = with_empty_days(samples, given, scratch)
+    samples = read_as_series(samples, given, scratch)
     start = _start(location, listing.address, folder, proposal)
     # What Forebay writes beside the project file must not become a delivery.
     beside = [] if start else [proposal.project.name, SCHEMA_FILE, "report.html"]

@@ -1,7 +1,8 @@
 """Opens a file that nobody has described, and finds the settings that it needs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +42,8 @@ class Sample:
     """If its header has blank or repeated names: how a layout's `map` finds each column."""
     tables: dict[str, Sample] = field(default_factory=dict)
     """If it holds several tables, each by its name. The sample itself is the first."""
+    unused: tuple[str, ...] = ()
+    """Its arrays of objects that are no table, since other files of its series have none."""
 
     @cached_property
     def columns(self) -> frozenset[str]:
@@ -63,7 +66,14 @@ def letters(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
-class _Attempt(NamedTuple):
+def grouped_by(samples: list[Sample], key: Callable[[Sample], Hashable]) -> list[list[Sample]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[key(sample)].append(sample)
+    return list(groups.values())
+
+
+class Attempt(NamedTuple):
     sample: Sample
     rows: Rows | None = None
     """The first of them."""
@@ -77,7 +87,7 @@ class _Attempt(NamedTuple):
 
 def take_sample(key: str, path: Path, given: dict[str, Any], scratch: Path) -> Sample:
     """`given` holds the user's own settings, which are never changed."""
-    sample, _, code = _best_attempt(key, path, given, scratch)
+    sample, _, code = best_attempt(key, path, given, scratch)
     if code == "records":
         encoding = sample.settings.get("encoding", "utf-8")
         setting, names = "records", records_in(path, key, encoding, scratch)
@@ -87,32 +97,15 @@ def take_sample(key: str, path: Path, given: dict[str, Any], scratch: Path) -> S
             return sample
     else:
         return sample
-    tried = {name: _best_attempt(key, path, given | {setting: name}, scratch) for name in names}
+    tried = {name: best_attempt(key, path, given | {setting: name}, scratch) for name in names}
     tables = {name: one.sample for name, one in tried.items() if one.code != "empty"}
     if not sample.document:
         sample = next(iter(tables.values()), sample)
     return replace(sample, tables=tables if len(tables) > 1 else {})
 
 
-def with_empty_days(samples: list[Sample], given: dict[str, Any], scratch: Path) -> list[Sample]:
-    """Alone, a JSON document with an empty array where the others have their rows seems a row."""
-    paths = {one.settings["records"] for one in samples if "records" in one.settings}
-
-    def reconsidered(sample: Sample) -> Sample:
-        for records in sorted(paths) if "records" not in sample.settings else ():
-            if letters(records) in sample.columns:
-                other = _best_attempt(
-                    sample.key, sample.path, given | {"records": records}, scratch
-                )
-                if other.code == "empty":
-                    return other.sample
-        return sample
-
-    return list(map(reconsidered, samples))
-
-
-def _best_attempt(key: str, path: Path, given: dict[str, Any], scratch: Path) -> _Attempt:
-    def attempt(settings: dict[str, Any], sources: Sequence[str | int] = ()) -> _Attempt:
+def best_attempt(key: str, path: Path, given: dict[str, Any], scratch: Path) -> Attempt:
+    def attempt(settings: dict[str, Any], sources: Sequence[str | int] = ()) -> Attempt:
         settings = settings | given
         format = bind_options(Format, settings, "format")
         pairs = {str(at): source for at, source in enumerate(sources)}
@@ -122,11 +115,11 @@ def _best_attempt(key: str, path: Path, given: dict[str, Any], scratch: Path) ->
                 path, key, format, layouts, split_size=_SPLIT_BYTES, scratch=scratch
             )
             sample = Sample(key, path, settings, document, sources=tuple(sources))
-            return _Attempt(sample, next(sample.batches(), None))
+            return Attempt(sample, next(sample.batches(), None))
         except Refusal as refusal:
             if refusal.reason.code == "no_header":
                 return attempt(settings | {"header": False})
-            return _Attempt(
+            return Attempt(
                 Sample(key, path, settings, None, str(refusal)), None, refusal.reason.code
             )
 

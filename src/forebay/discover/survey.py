@@ -1,6 +1,7 @@
 """Reads every row of one feed's files, and proposes the feed."""
 
 import glob
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from forebay.definition.feed import DATE, DELIVERY, LINE
 from forebay.definition.format import Format
 from forebay.definition.pattern import Pattern
 from forebay.delivery import Refusal
+from forebay.discover.conventions import Conventions, Writer
 from forebay.discover.evidence import Evidence
 from forebay.discover.grouping import Group
 from forebay.discover.keys import KeySearch
@@ -20,16 +22,14 @@ from forebay.discover.renames import find_columns
 from forebay.discover.samples import Sample, letters
 from forebay.formats.document import Document
 from forebay.formats.heading import made_up_name
+from forebay.kernel.readings import bare
 from forebay.sources.files.listing import safe_name
 
 _OWN = (DELIVERY, LINE, DATE)
 _HELD_BYTES = 2**22
 _AFFECTED_BYTES = {"encoding": rb"[\x00\x80-\xff]", "escape": rb"\\"}
-_SETTING_CHOICES = {
-    ("encoding", "windows-1252"): "The text is not UTF-8. It is read as windows-1252: if letters "
-    "come out wrong, change `encoding`.",
-    ("header", False): "The first row looks like data, so the columns go by position. Rename them.",
-}
+
+_Held = dict[Writer, list[pl.Series]]
 
 
 class Survey:
@@ -46,10 +46,11 @@ class Survey:
         self._evidence = {
             name: Evidence() for name in self._spellings if name not in group.elsewhere
         }
+        self._conventions = Conventions(self._evidence)
         self._choices = list(group.choices)
         self._problems = {one.key: one.problem for one in group.samples if one.problem}
         self._rows = 0
-        self._held: dict[tuple[str, str | None, pl.DataType, Format], list[pl.Series]] = {}
+        self._held: dict[tuple[str, str | None, pl.DataType, Format], _Held] = {}
         self._held_bytes = 0
 
     def propose(self, name: str, source: str, on_file: Callable[[], None]) -> ProposedFeed:
@@ -67,7 +68,7 @@ class Survey:
         elif any(one != self._spellings.keys() for one in headers):
             keys["drift"] = "add"
         self._note_files(headers)
-        types = {name: str(self._evidence[name].column(marks)[0]["type"]) for name in everywhere}
+        types = {name: str(self._column(name, marks)[0]["type"]) for name in everywhere}
         measures = {name for name, kind in types.items() if kind.startswith(("float", "decimal"))}
         files = len(self._group.samples)
         summary = f"{counted(files, 'file')}, {counted(self._rows, 'row')}"
@@ -83,6 +84,7 @@ class Survey:
         if (document := sample.document) is None:
             return
         names, broken, last_good = self._names(document), 0, 0
+        writer = Writer.of(sample)
         try:
             for rows in sample.batches():
                 columns = dict(zip(names, rows.frame.drop("part", "line"), strict=True))
@@ -90,7 +92,7 @@ class Survey:
                     text = cells.dtype == pl.String and not document.typed and kind != "float"
                     stated = None if text else kind
                     if name in self._evidence:
-                        self._hold(name, cells, stated, document.format)
+                        self._hold(name, cells, stated, document.format, writer)
                 search.see(columns)
                 self._rows += len(rows.frame)
                 last_good = rows.frame["line"][-1] if len(rows.frame) else last_good
@@ -113,16 +115,24 @@ class Survey:
                 f"{first['reason'].rstrip('.')}. {advice}."
             )
 
-    def _hold(self, name: str, cells: pl.Series, stated: str | None, format: Format) -> None:
+    def _hold(
+        self, name: str, cells: pl.Series, stated: str | None, format: Format, writer: Writer
+    ) -> None:
         """Small files are weighed together, since each weighing has a fixed cost."""
-        self._held.setdefault((name, stated, cells.dtype, format), []).append(cells)
+        held = self._held.setdefault((name, stated, cells.dtype, format), defaultdict(list))
+        held[writer].append(cells)
         self._held_bytes += int(cells.estimated_size())
         if self._held_bytes > _HELD_BYTES:
             self._weigh()
 
     def _weigh(self) -> None:
-        for (name, stated, _, format), cells in self._held.items():
+        for (name, stated, _, format), held in self._held.items():
+            cells = [one for batches in held.values() for one in batches]
             self._evidence[name].see(pl.concat(cells, rechunk=True), stated, format)
+            if stated is None and self._conventions.matter_to(name):
+                for writer, batches in held.items():
+                    texts = bare(pl.concat(batches, rechunk=True), format).drop_nulls()
+                    self._conventions.see(name, writer, texts)
         self._held, self._held_bytes = {}, 0
 
     def _marks(self) -> Marks:
@@ -146,11 +156,20 @@ class Survey:
             return PLAIN
         return best[0]
 
+    def _column(self, name: str, marks: Marks) -> tuple[dict[str, Any], str | None]:
+        evidence, doubt = self._evidence[name], None
+        column, choice = evidence.column(marks)
+        if "formats" in column:
+            doubt = self._conventions.doubt_of_order(name, column)
+        elif evidence.number_type(marks) and not self._given.keys() & {"decimal", "thousands"}:
+            doubt = self._conventions.doubt_of_marks(name, marks[0])
+        return ({"type": "string"}, doubt) if doubt else (column, choice)
+
     def _columns(self, marks: Marks) -> dict[str, Any]:
         columns = {}
-        for name, evidence in self._evidence.items():
+        for name in self._evidence:
             spellings = self._spellings[name]
-            column, choice = evidence.column(marks)
+            column, choice = self._column(name, marks)
             if aliases := [one for one in spellings if one != name]:
                 column["aliases"] = aliases
             if renamed := [one for one in aliases if letters(one) != letters(spellings[-1])]:
@@ -171,11 +190,7 @@ class Survey:
             for one in self._samples
             if (layout := self._layout(one, shared))
         }
-        for (key, value), choice in _SETTING_CHOICES.items():
-            if key not in self._given and any(
-                one.settings.get(key) == value for one in self._samples
-            ):
-                self._choices.append(choice)
+        self._note_settings()
         shared |= {key: mark for key, mark in _mark_keys(marks).items() if mark}
         keys = {"format": shared, "layouts": layouts and [*layouts.values(), {"name": "usual"}]}
         return {key: value for key, value in keys.items() if value}
@@ -204,6 +219,27 @@ class Survey:
             for one in self._samples
         )
 
+    def _note_settings(self) -> None:
+        def found(key: str, value: object) -> list[str]:
+            needing = [one.key for one in self._samples if one.settings.get(key) == value]
+            return [] if key in self._given else needing
+
+        if found("encoding", "windows-1252"):
+            self._choices.append(
+                "The text is not UTF-8. It is read as windows-1252: if letters come out wrong, "
+                "change `encoding`."
+            )
+        if len(unheaded := found("header", False)) == len(self._samples):
+            self._choices.append(
+                "The first row looks like data, so the columns go by position. Rename them."
+            )
+        elif unheaded:
+            self._choices.append(
+                f"With no header, the columns of {some(unheaded)} are taken in the newest "
+                f"header's order: {some(list(self._spellings), 12)}. For another order, give the "
+                "layout a `map`."
+            )
+
     def _note_files(self, headers: list[set[str]]) -> None:
         if self._group.rivals:
             self._choices.append(
@@ -220,6 +256,11 @@ class Survey:
             self._choices.append(
                 "A column whose name is blank or repeated is mapped by position, and named "
                 "Prop_0, Prop_1 and so on. Rename it under `columns` and in the `map`."
+            )
+        if unused := list(dict.fromkeys(path for one in self._samples for path in one.unused)):
+            self._choices.append(
+                f"Only some files have rows at {some(unused)}, so these stay JSON text. For a "
+                "table of them, add a feed with `format.records`."
             )
         if len(self._spellings) == 1 and "  " in next(iter(self._spellings)):
             self._choices.append(

@@ -1,0 +1,85 @@
+"""What only the other files of a series can tell about a file."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from forebay.discover.names import read_name
+from forebay.discover.samples import Attempt, Sample, best_attempt, grouped_by, letters
+
+_Retake = Callable[[Sample, dict[str, Any]], Attempt]
+
+
+def read_as_series(samples: list[Sample], given: dict[str, Any], scratch: Path) -> list[Sample]:
+    """The same files, each with the settings that its series shows it to need."""
+
+    def retake(sample: Sample, settings: dict[str, Any]) -> Attempt:
+        return best_attempt(sample.key, sample.path, given | settings, scratch)
+
+    better: dict[str, Sample] = {}
+    anywhere = {path: table for one in samples for path, table in _arrays(one).items()}
+    for series in grouped_by(samples, lambda one: read_name(one.key).stem):
+        if "records" not in given:
+            usual = _usual_arrays(series) or anywhere
+            better |= {one.key: _with_arrays(one, usual, retake) for one in series}
+        for one in _start_with_data(series) if "header" not in given else ():
+            other = retake(one, {"header": False}).sample
+            if other.document and not other.document.headed:
+                better[one.key] = other
+    return [better.get(one.key, one) for one in samples]
+
+
+def _arrays(sample: Sample) -> dict[str, Sample]:
+    if "records" not in sample.settings:
+        return {}
+    return sample.tables or {sample.settings["records"]: sample}
+
+
+def _usual_arrays(series: list[Sample]) -> dict[str, Sample]:
+    """The paths at which the most JSON documents have rows, each with one of its tables."""
+    counts = Counter(path for one in series for path in _arrays(one))
+    most = max(counts.values(), default=0)
+    return {
+        path: table
+        for one in series
+        for path, table in _arrays(one).items()
+        if counts[path] == most
+    }
+
+
+def _with_arrays(sample: Sample, usual: dict[str, Sample], retake: _Retake) -> Sample:
+    """Alone, a document without the usual rows seems a row, or to have its rows elsewhere."""
+    own, tables = _arrays(sample), {}
+    dated = bool(read_name(sample.key).date_formats)
+    for path, table in usual.items():
+        # Much the same columns under another path are the same rows.
+        unlike = 2 * len(sample.columns & table.columns) < len(sample.columns)
+        if path in own:
+            tables[path] = own[path]
+        elif own and dated and unlike:
+            tables[path] = retake(sample, {"records": path}).sample
+        elif letters(path) in sample.columns:
+            other = retake(sample, {"records": path})
+            tables |= {path: other.sample} if other.code == "empty" else {}
+    if not tables:
+        return sample
+    first = min(tables.values(), key=lambda one: one.document is None)
+    unused = tuple(path for path in own if path not in tables)
+    return replace(first, tables=tables if len(tables) > 1 else {}, unused=unused)
+
+
+def _start_with_data(series: list[Sample]) -> list[Sample]:
+    """Dated files whose first rows are equally wide, and have no name that most of them share."""
+    headers = {
+        one.key: one.document.names
+        for one in series
+        if one.document and one.document.headed and not one.document.typed and not one.tables
+    }
+    headed = [one for one in series if one.key in headers]
+    if len(set(map(len, headers.values()))) != 1 or not read_name(series[0].key).date_formats:
+        return []
+    commonest = max(Counter(name for one in headed for name in one.columns).values())
+    # Half of the files may have another header, but then that one is repeated too.
+    return headed if 2 * commonest <= len(headed) < 2 * len(set(headers.values())) else []
