@@ -73,7 +73,7 @@ class Conventions:
             usual = mark == "." and writer.separator != ";"
             if name not in shown and (grouping_point or not (usual or decimals == {decimal})):
                 return (
-                    f"stays text, since a number such as 1{mark}500 could be 1500 or 1½. Set "
+                    f"stays text, since a number such as 1{mark}500 could be 1500 or 1.5. Set "
                     "`format.decimal` and `format.thousands`, and a type."
                 )
         return None
