@@ -464,3 +464,10 @@ def test_a_webhook_that_is_no_url_is_refused_with_the_project(site):
     site.define({"on_failure": {"webhook": "http://[127.0.0.1/x"}}, source="inbox/*.csv")
     done = site.cli("status")
     assert done.returncode == 2 and "host or port" in done.stderr
+
+
+@pytest.mark.parametrize("folder", ["2026/1/2", "2026/01/02"])
+def test_a_wait_finds_a_folder_with_or_without_padding(site, folder):
+    site.define(source="inbox/{date:%Y/%-m/%-d}/*.csv", wait=ONCE | {"child_items": True})
+    site.deliver(f"{folder}/a.csv", "n\n1\n")
+    assert outcome(site, date="2026-01-02") == (0, None)

@@ -119,8 +119,9 @@ class Pattern:
                 break
             known += [*one, "/"]
         return {
-            "".join(_spell(token, date, plain) for token in known if date)
+            "".join(_spell(token, date, plain, padded) for token in known if date)
             for plain in ("%Y-%m-%d", "%Y%m%d")
+            for padded in (False, True)
         }
 
     def _regex(self, values: str, lazy: str) -> str:
@@ -202,11 +203,11 @@ def _segment_regex(segment: list[str], values: str, lazy: str) -> str:
     return "".join(parts) + "/"
 
 
-def _spell(token: str, date: datetime, plain: str) -> str:
+def _spell(token: str, date: datetime, plain: str, padded: bool) -> str:
     if token not in _FIELDS:
         return token
     spelled = date.strftime(plain if token == "{date}" else token.replace("-", ""))
-    return spelled.lstrip("0") if "-" in token else spelled
+    return spelled.lstrip("0") if "-" in token and not padded else spelled
 
 
 @lru_cache(maxsize=4096)
