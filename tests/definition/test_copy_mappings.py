@@ -56,6 +56,7 @@ def test_a_root_path_through_an_object_that_is_null(site, names):
     [
         ({"format": "dd/MM/yyyy"}, {}),
         ({}, {"typeConversionSettings": {"dateTimeFormat": "dd/MM/yyyy HH:mm"}}),
+        ({}, {"typeConversionSettings": {"dateFormat": "dd/MM/yyyy", "dateTimeFormat": "MM/dd"}}),
     ],
 )
 def test_a_mappings_day_is_never_read_as_its_month(site, source, translator):
@@ -69,13 +70,15 @@ def test_a_mappings_day_is_never_read_as_its_month(site, source, translator):
     assert load("%m.%d.%Y", "%d/%m/%Y", "%m/%d/%Y") == [(date(2026, 4, 3),)]
 
 
-@pytest.mark.parametrize("format", [{}, {"header": False}])
-def test_an_activity_skips_lines_and_has_ordinals(site, caplog, format):
+@pytest.mark.parametrize(
+    ("format", "lost"), [({}, 1), ({"header": False}, 0), ({"header": False, "skip_rows": 2}, 1)]
+)
+def test_an_activity_skips_lines_and_has_ordinals(site, caplog, format, lost):
     mappings = [{"source": {"ordinal": 1}, "sink": {"name": "a"}}]
     source = {"formatSettings": {"skipLineCount": 1}}
     activity = {"typeProperties": {"source": source, "translator": {"mappings": mappings}}}
     site.define(source="inbox/*", layouts=[{"name": "a", "map": activity}], format=format)
     site.deliver("a.csv", "HDR,today\nann,leeds\nbob,york\n")
     site.run()
-    assert site.rows("a") == [("ann",), ("bob",)][not format :]
+    assert site.rows("a") == [("ann",), ("bob",)][lost:]
     assert ("Set `header`" in caplog.text) == (not format)

@@ -286,9 +286,6 @@ def test_a_control_tables_lists_words_and_spaces(load, tmp_path):
     assert found == [({"op": ("D", "X")}, ("NA", "N/A"), " "), ({"op": ("D",)}, ("NULL",), None)]
 
 
-def test_ignoring_drift_needs_a_contract(load):
-    with pytest.raises(DefinitionError, match=r"drift.*`columns` or `contract`"):
-        load(feed_with("drift: ignore"))
-    feeds = "feeds: {a: {source: a}, b: {source: b, columns: {n: integer}}}"
-    loaded = load(f"lake: a\ndefaults: {{drift: ignore}}\n{feeds}").feeds
-    assert [feed.drift for feed in loaded.values()] == [None, "ignore"]
+def test_ignoring_drift_needs_a_contract(load, caplog):
+    load(feed_with("drift: ignore"))
+    assert "leaves no column out" in caplog.text

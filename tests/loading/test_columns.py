@@ -329,3 +329,12 @@ def test_without_a_contract_drift_is_from_the_delivery_before(site, header, code
     assert found == [[], [], [code], [code]]
     site.project.release("t", "2026-01-03.csv")
     assert site.table().height == 4 and site.project.rebuild("t").exit_code == 0
+
+
+def test_files_that_loaded_stand_under_a_stricter_drift(site):
+    for drift, value in (("ignore", 1), ("reject", 2)):
+        site.define(source="inbox/{date}.csv", drift=drift)
+        site.deliver("2026-01-01.csv", f"a,b\n{value},1\n")
+        site.deliver("2026-01-02.csv", "a,c\n3,1\n")
+        assert site.run().exit_code == site.project.rebuild("t").exit_code == 0
+    assert site.rows("a") == [("2",), ("3",)]

@@ -460,6 +460,24 @@ def test_a_file_that_is_repacked_where_it_lies_loads_once(site, pattern):
             assert site.run().exit_code == site.run(rescan=True).exit_code == 0
             path.unlink()
     assert site.rows("n") == [("1",), ("2",), ("3",)]
-    site.deliver("2026-01-01.csv.gz", gzip.compress(b"n\n4\n"))
+
+
+@pytest.mark.parametrize(("pattern", "keys"), [("*", {"on_change": "replace"}), ("{date}.*", {})])
+def test_a_repacked_file_is_corrected_like_any_other(site, pattern, keys):
+    path = site.define(source=f"inbox/{pattern}", **keys).deliver("2026-01-01.csv", "n\n1\n")
     site.run()
-    assert site.rows("n") == [("1",), ("2",), ("3",), ("4",)]
+    path.unlink()
+    for value in "121":
+        site.deliver("2026-01-01.csv.gz", gzip.compress(f"n\n{value}\n".encode()))
+        assert site.run().exit_code == 0 and site.rows("n") == [(value,)]
+
+
+def test_a_repacked_file_stays_out_when_its_old_name_is_used_again(site):
+    path = site.define(source="inbox/*", on_change="append").deliver("a.csv", "n\n1\n")
+    site.run()
+    path.unlink()
+    site.deliver("a.csv.gz", gzip.compress(b"n\n1\n"))
+    site.run()
+    site.deliver("a.csv", "n\n2\n")
+    for _ in range(2):
+        assert site.run(rescan=True).exit_code == 0 and site.rows("n") == [("1",), ("2",)]

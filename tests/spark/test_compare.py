@@ -70,8 +70,30 @@ def test_variants_and_intervals_are_compared_as_text_in_any_zone(spark):
         forebay.assert_same(rows, pl.DataFrame(expected | {"t": datetime(1970, 1, 1, tzinfo=UTC)}))
     finally:
         spark.conf.set("spark.sql.session.timeZone", zone)
+    forebay.assert_same(*[spark.sql("select array() as none")] * 2)
     with pytest.raises(forebay.UsageError, match="'none'"):
-        forebay.compare(spark.sql("select array() as none"), rows)
+        forebay.compare(spark.sql("select map() as none"), rows)
+
+
+@pytest.mark.parametrize("kind", ["timestamp", "timestamp_ntz"])
+def test_a_time_beside_a_variant_keeps_its_microseconds(spark, kind):
+    query = f"select struct(parse_json('1') as v, {kind} '2024-01-01 00:00:00.00000%d' as t) as s"
+    assert not forebay.compare(spark.sql(query % 1), spark.sql(query % 2)).match
+
+
+def test_a_struct_that_a_join_leaves_null(spark):
+    rows = spark.sql(
+        "select s, array(s) as l from range(2) left join (select id, struct(id) s from range(1)) "
+        "using (id)"
+    )
+    structs = [{"id": 0}, None]
+    forebay.assert_same(rows, pl.DataFrame({"s": structs, "l": [[one] for one in structs]}))
+
+
+def test_a_variant_in_parquet_loads_as_it_is_stored(spark, site):
+    spark.sql("select 7 as id, parse_json('1') as v").write.parquet(str(site.folder / "inbox"))
+    site.define(source="inbox/*.parquet").run()
+    assert site.rows("id") == [(7,)] and "metadata" in site.table()["v"][0]
 
 
 def test_a_frame_is_no_delivered_file(spark):

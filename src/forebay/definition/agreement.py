@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from forebay.definition.contract import name_key
+from forebay.definition.copy_mappings import check_copied_dates, with_copy_settings
 from forebay.definition.database import DatabaseSource
 from forebay.definition.feed import DATE, Feed
 from forebay.definition.layout import Layout
@@ -15,7 +16,7 @@ from forebay.definition.model import Misfit, nearest
 _KEYED = ("key", "snapshot", "ignore", "valid_from", "order_by", "deleted_when")
 _FEED_NAME = re.compile(r"\w([\w .$#@+=-]*[\w$#@+=-])?")
 _MOST_NAME_BYTES = 200
-_DAY_AND_MONTH = re.compile(r"^%([dm])(\W?)%[dm]")
+_log = logging.getLogger("forebay")
 
 
 def is_feed_name(name: str) -> bool:
@@ -32,8 +33,6 @@ def idle_keys(feed: Feed) -> Iterator[tuple[str, str]]:
         yield from ((key, "`mode: upsert` or `mode: history`") for key in _KEYED if key in asked)
     if feed.mode != "history":
         yield from ((key, "`mode: history`") for key in {"history_columns", "end_of_time"} & asked)
-    if feed.drift == "ignore" and not (feed.columns or feed.contract):
-        yield "drift", "feeds whose `columns` or `contract` say which columns to keep"
     if feed.whole and feed.on_change == "append":
         yield "on_change", "`mode: append`"
     if not feed.whole and feed.parts not in (None, "all"):
@@ -64,9 +63,12 @@ def check_feed(feed: Feed) -> Feed:
     if feed.drift == "exact" and not (feed.columns or feed.contract):
         raise Misfit(("drift",), "exact needs `columns` or `contract` to compare files with")
     _check_unique(("layouts",), [layout.name for layout in feed.layouts])
-    _warn_of_unstated_headers(feed)
     _check_unique(("history_columns",), feed.own_columns)
-    return fit_to_contract(feed)
+    if feed.drift == "ignore" and not (feed.columns or feed.contract):
+        _log.warning(
+            "`drift: ignore` leaves no column out of a feed with no `columns` or `contract`."
+        )
+    return fit_to_contract(with_copy_settings(feed))
 
 
 def fit_to_contract(feed: Feed) -> Feed:
@@ -74,7 +76,7 @@ def fit_to_contract(feed: Feed) -> Feed:
     if feed.columns:
         feed = _respell(feed, _spellings(feed))
         _check_role_types(feed)
-        _check_copied_dates(feed)
+        check_copied_dates(feed)
     for key in ("key", "ignore", "order_by", "partition_by"):
         _check_unique((key,), getattr(feed, key))
     for name in feed.partition_by:
@@ -152,35 +154,6 @@ def _respell(feed: Feed, spellings: dict[str, str]) -> Feed:
     }
     spelled["layouts"] = tuple(mapped(at, layout) for at, layout in enumerate(feed.layouts))
     return feed.model_copy(update={key: value for key, value in spelled.items() if value})
-
-
-def _warn_of_unstated_headers(feed: Feed) -> None:
-    for layout in feed.layouts if not feed.contract else ():
-        if (
-            layout.copy_asks.ordinals
-            and "header" not in feed.format.under(layout.format).model_fields_set
-        ):
-            logging.getLogger("forebay").warning(
-                "The layout '%s' maps ordinals, which Data Factory uses for files without a "
-                "header, but each file's first row is taken for one. Set `header` in its `format`.",
-                layout.name,
-            )
-
-
-def _check_copied_dates(feed: Feed) -> None:
-    """A column has one list of `formats`, which must not read a mapping's day as its month."""
-    columns, spellings = feed.columns or {}, _spellings(feed)
-    for at, layout in enumerate(feed.layouts):
-        for sink, stated in layout.copy_asks.date_formats.items():
-            name, order = spellings[name_key(sink)], _DAY_AND_MONTH.search(stated)
-            alike = (_DAY_AND_MONTH.search(one) for one in columns[name].formats)
-            first = next((one for one in alike if one and order and one[2] == order[2]), None)
-            if order and first and first[1] != order[1]:
-                raise Misfit(
-                    ("layouts", at, "map"),
-                    f"the mapping reads '{name}' as {stated}, and the column's `formats` as "
-                    f"{first.string}. Put {stated} first, or give these files a feed of their own",
-                )
 
 
 def _check_role_types(feed: Feed) -> None:

@@ -178,7 +178,8 @@ class Feed(Model):
     @property
     def follows_files(self) -> bool:
         """Whether a file's columns are held to those of the delivery before it."""
-        return self.drift_rule == "add" or not (self.columns or self.contract)
+        strict = self.drift == "reject" and not (self.columns or self.contract)
+        return strict or self.drift_rule == "add"
 
     @property
     def named_columns(self) -> list[str]:

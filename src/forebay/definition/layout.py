@@ -16,10 +16,12 @@ ROOT = "$."
 
 @dataclass(frozen=True)
 class CopyAsks:
-    """What a Data Factory mapping says that a layout has no key for. It changes no row."""
+    """What a Data Factory mapping says that only its whole feed can settle."""
 
     ordinals: bool = field(default=False, compare=False)
     """Whether it has no other kind of source."""
+    skipped: int = field(default=0, compare=False)
+    """The lines above the header."""
     date_formats: Mapping[str, str] = field(default_factory=dict, compare=False)
     """By sink."""
 

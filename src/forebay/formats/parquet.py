@@ -90,6 +90,7 @@ def open_file(opening: Opening) -> Document:
             "BYTE_STREAM_SPLIT" in footer.row_group(0).column(at).encodings
             for at in range(len(leaves) if footer.num_row_groups else 0)
         )
+        odd |= " (Variant" in str(footer.schema)
         plain = not (int96 or odd) and len(set(schema.names)) == len(names)
         top_int96 = tuple(name for name in int96 if name in schema.names)
         reader = ParquetReader(

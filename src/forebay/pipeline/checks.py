@@ -153,12 +153,10 @@ class DateChecks:
                 continue
             reasons = [_type_changed(*clash) for clash in everywhere.clashes(finding.shape)]
             if last and watchful and not (finding.only_deletes or self._may_drop(one, finding)):
-                strict = self._feed.drift == "reject" and one.shape is None  # not loaded before
-                reasons += (
-                    self._drifted(one, finding.shape, last)
-                    if strict
-                    else self._dropped(one, finding.shape, last, so_far)
-                )
+                if self._feed.drift_rule == "add":
+                    reasons += self._dropped(one, finding.shape, last, so_far)
+                elif one.shape is None:  # as under a contract, what has loaded stands
+                    reasons += self._drifted(one, finding.shape, last)
             if reasons:
                 failures[one.id] = tuple(reasons)
                 continue

@@ -16,7 +16,7 @@ from forebay.delivery import Delivery, Status, delivery_id
 from forebay.lake.state import State
 from forebay.pipeline.copying import copy_all
 from forebay.pipeline.job import Job
-from forebay.pipeline.repacking import former_self
+from forebay.pipeline.repacking import under_other_packing, with_content_of
 from forebay.sources.offer import Fetched, Offer, Request
 
 _BLOCK = 2**20
@@ -93,7 +93,7 @@ class Landing:
 
     def _corrected_by(self, copy: _Copy, date: datetime) -> list[Delivery]:
         """A file's name has another date only since the pattern was edited. It is the same file."""
-        versions = self.versions(copy.offer.name)
+        versions = self._earlier(copy.offer)
         if (same_date := [one for one in versions if one.date == date]) or copy.offer.extract:
             return same_date
         return [] if self._job.feed.whole else [one for one in versions if one.status == "loaded"]
@@ -102,7 +102,7 @@ class Landing:
         """Append and change feeds: each new or changed file is stamped by itself."""
         feed = self._job.feed
         for copy in self._fetch(self._unread(offers)).values():
-            earlier = self.versions(copy.offer.name)
+            earlier = self._earlier(copy.offer)
             loaded = [one for one in earlier if one.status == "loaded"]
             if earlier and earlier[-1].digest == copy.fetched.digest:
                 self._note_mark(copy)
@@ -232,18 +232,25 @@ class Landing:
     def _is_unwanted(self, copy: _Copy) -> bool:
         offer = copy.offer
         same = self._state.with_digest(copy.fetched.digest) if offer.repeats else []
-        if original := next(filter(offer.repeats, same), None) or self._repacked(copy):
+        original = next(filter(offer.repeats, same), None)
+        if original := original or with_content_of(
+            self._job, copy.path, self._before_repacking(offer)
+        ):
             self.intake.notes.append(f"{offer.name} is {original.name} again, and stays out.")
             return True
         return bool(offer.finishes and not _has_grown(copy, offer.finishes))
 
-    def _repacked(self, copy: _Copy) -> Delivery | None:
-        offer = copy.offer
+    def _before_repacking(self, offer: Offer) -> list[Delivery]:
         # An undated snapshot needs all of its files.
         if self._is_first or (self._job.feed.whole and not offer.date):
-            return None
-        earlier = former_self(self._job, self._state, offer.name, copy.path, self.offered)
-        return earlier if earlier and offer.date in (None, earlier.date) else None
+            return []
+        earlier = under_other_packing(self._state, offer.name, self.offered)
+        return [one for one in earlier if offer.date in (None, one.date)]
+
+    def _earlier(self, offer: Offer) -> list[Delivery]:
+        """A repacked file that stayed out goes on from the versions of its old name."""
+        versions = self.versions(offer.name)
+        return versions or (self._before_repacking(offer) if offer.name in self._marks else [])
 
     def _arrive(
         self, copy: _Copy, date: datetime, slot: str | None = None, contested: bool = False

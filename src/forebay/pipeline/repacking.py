@@ -1,6 +1,6 @@
 """A file that is compressed or unpacked where it lies is no new delivery."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from forebay.delivery import Delivery, Refusal
@@ -11,25 +11,24 @@ from forebay.sources.files.origin import digest_file
 lazy from forebay.formats.unpacking import unpack
 
 
-def former_self(
-    job: Job, state: State, name: str, copy: Path, offered: Collection[str]
-) -> Delivery | None:
-    """The delivery with this content, whose name has another packing and has left the source."""
+def under_other_packing(state: State, name: str, offered: Collection[str]) -> list[Delivery]:
+    """For a name with no delivery, those of the file that it has taken the place of."""
     plain = plain_name(name)
-    earlier = [
-        one
-        for other in state.marked_names(plain)
-        if other not in offered and plain_name(other) == plain
-        for one in state.versions(other)[-1:]
-    ]
+    names = [one for one in state.marked_names(plain) if plain_name(one) == plain]
+    if names in ([], [name]) or state.versions(name):
+        return []
+    seen = name in names  # and it stayed out, whatever has taken its old name since
+    return [one for other in names if seen or other not in offered for one in state.versions(other)]
 
+
+def with_content_of(job: Job, copy: Path, earlier: Sequence[Delivery]) -> Delivery | None:
     def content_of(one: Delivery) -> str | None:
-        if one.name == plain or one.status == "purged":
+        if one.name == plain_name(one.name) or one.status == "purged":
             return one.sha256
         return _digest_of_content(job.zones.local_copy(one, job.scratch), job.scratch)
 
     content = _digest_of_content(copy, job.scratch) if earlier else None
-    return next((one for one in earlier if content and content_of(one) == content), None)
+    return next((one for one in reversed(earlier) if content and content_of(one) == content), None)
 
 
 def _digest_of_content(path: Path, scratch: Path) -> str | None:

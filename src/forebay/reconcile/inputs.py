@@ -39,7 +39,8 @@ def taken(paths: Iterable[Path], inputs: Iterable[Input]) -> Iterator[tuple[Path
                 root = Address("local", folder).local(one.start)
                 below = os.path.join(os.path.realpath(root), "")
                 missing = listing.pattern.name and not root.is_dir()  # or a feed's name
-                for name, path in () if missing else by_name.items():
+                listed = not (missing or (root / "_delta_log").is_dir())
+                for name, path in by_name.items() if listed else ():
                     key = name.removeprefix(below).replace(os.sep, "/")
                     if name.startswith(below) and pattern.match(key):
                         yield path, one

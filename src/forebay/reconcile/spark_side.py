@@ -11,7 +11,7 @@ import pyarrow as pa
 from polars.exceptions import PanicException, PolarsError
 lazy from pyspark.sql import DataFrame, SparkSession
 lazy from pyspark.sql.pandas.types import to_arrow_type
-lazy from pyspark.sql.types import StructField
+lazy from pyspark.sql.types import ArrayType, DataType, MapType, StructField, StructType
 
 from forebay.definition.format import Format
 from forebay.engines.engine import Engine
@@ -25,6 +25,11 @@ lazy from forebay.engines.spark_session import explained
 
 _PREFIX = "spark:"
 _URLS = ("spark://", "sc://")
+_CLOCK = "HH:mm:ss.SSSSSS"
+_EXACT_JSON = f"""map(
+    'timestampFormat', "yyyy-MM-dd'T'{_CLOCK}XXX", 'timestampNTZFormat', "yyyy-MM-dd'T'{_CLOCK}",
+    'timeZone', 'UTC', 'ignoreNullFields', 'false')"""
+"""By default, the times beside a variant would be cut to milliseconds."""
 
 
 def is_spark_side(side: Side) -> bool:
@@ -59,6 +64,7 @@ def open_spark(
         names = rows.columns
         rows = rows.toDF(*map(str, range(len(names))))
         rows = rows.selectExpr(*map(_comparable, rows.schema.fields))
+        rows = rows.select(*(rows[one.name].cast(_nullable(one.dataType)) for one in rows.schema))
         schema = pa.schema(map(_arrow_field, rows.schema.fields, names, strict=True))
     no_rows = as_cells(pl.DataFrame(schema.empty_table()), format)
     save = partial(_save, spark.staging.new_marker(), engine.split_size, schema, format)
@@ -94,11 +100,20 @@ def _named_rows(
 def _comparable(column: StructField) -> str:
     """Equal variants can differ in their bytes, and Arrow gets no intervals of months."""
     name, kind = f"`{column.name}`", column.dataType
-    if re.search(r'(^|ype":)"variant"', kind.json()):
-        return f"to_json({name}) as {name}"
+    if re.search("(^|[:<,])variant($|[>,])", kind.simpleString()):
+        return f"to_json({name}, {_EXACT_JSON}) as {name}"
     if re.fullmatch("interval( (year|month).*)?", kind.simpleString()):
         return f"string({name}) as {name}"
     return name
+
+
+def _nullable(kind: DataType) -> DataType:
+    """Spark cannot send a null struct whose fields are said never to be null, as after a join."""
+    if isinstance(kind, StructType):
+        return StructType([StructField(one.name, _nullable(one.dataType)) for one in kind])
+    if isinstance(kind, ArrayType):
+        return ArrayType(_nullable(kind.elementType))
+    return MapType(kind.keyType, _nullable(kind.valueType)) if isinstance(kind, MapType) else kind
 
 
 def _arrow_field(column: StructField, name: str) -> pa.Field:

@@ -58,19 +58,21 @@ def format_of(document: Any, given: frozenset[str]) -> dict[str, Any]:
     # `records` cannot name one element of an array.
     if steps and not re.search(r"\[\d", copy.collection):
         format["records"] = spell_route(steps)
-    skipped = mapping(copy.source.get("formatSettings"), "formatSettings").get("skipLineCount")
-    if str(skipped).isdecimal() and int(str(skipped)):
-        format["skip_rows"] = skipped
     return format
 
 
 def asks_of(document: Any) -> CopyAsks:
     copy, formats = _parse(document), {}
     for sink, entry in copy.entries.items():
-        if pattern := entry["source"].get("format") or copy.conversion.get("dateTimeFormat"):
+        types = {physical_type(str(entry[side].get("type"))) for side in _SIDES}
+        of_dates = None if "timestamp" in types else copy.conversion.get("dateFormat")
+        usual = of_dates or copy.conversion.get("dateTimeFormat")
+        if pattern := entry["source"].get("format") or usual:
             with suppress(ValueError):  # a number has a format too
                 formats[sink] = strftime_of(str(pattern))
-    return CopyAsks(all(isinstance(one, int) for one in copy.pairs.values()), formats)
+    skipped = str(mapping(copy.source.get("formatSettings"), "formatSettings").get("skipLineCount"))
+    ordinals = all(isinstance(one, int) for one in copy.pairs.values())
+    return CopyAsks(ordinals, int(skipped) if skipped.isdecimal() else 0, formats)
 
 
 def _parse(document: Any) -> _Copy:
