@@ -446,7 +446,8 @@ def test_a_pattern_is_as_wide_as_was_asked(site, asked, name, pattern):
 
 def test_copies_are_left_out_and_named(site):
     copies = ["o_2026-01-01.csv.gz", "o_2026-01-02 (1).csv", "o_2026-01-02.csv.bak"]
-    files = numbered(["o_2026-01-01.csv", "o_2026-01-02.csv", *copies])
+    files = numbered(["o_2026-01-01.csv", "o_2026-01-02.csv"])
+    files |= dict.fromkeys(copies, files["o_2026-01-02.csv"] + "7,y\n")
     files[copies[0]] = gzip.compress(files["o_2026-01-01.csv"].encode())
     feeds, said = init(site, files)
     assert sources(feeds) == {"o": "o_{date}.csv"}
@@ -457,7 +458,37 @@ def test_copies_are_left_out_and_named(site):
 
 def test_a_copy_that_the_pattern_must_take_is_named(site):
     names = ["o_20260101_1.csv", "o_20260101_2.csv", "o_20260101_2 (1).csv"]
-    assert f"look like copies: {names[2]}" in init(site, numbered(names))[1]
+    files = numbered(names[:2])
+    assert f"look like copies: {names[2]}" in init(site, files | {names[2]: files[names[1]]})[1]
+
+
+def test_a_file_that_is_only_named_like_a_copy_loads(site):
+    feeds, _ = init(site, {"2026-01-01/a.csv": "id\n1\n", "2026-01-01/a (1).csv": "n,m\n2,3\n"})
+    assert site.run().exit_code == 0 and [site.table(one).height for one in feeds] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("names", "asked", "found"),
+    [
+        (["store7_Jan_2024.csv", "store9_Jan_2024.csv"], "", {"store_jan": "store*_Jan_*.csv"}),
+        (["r_0420_2026-01-01.csv"], "", {"r_0420": "r_0420_{date}.csv"}),
+        (["sales.csv"], "*.csv", {"sales": "*.csv"}),
+        (["table=a/x.csv", "table=b/y.csv"], "", {"x": "table=a/x.csv", "y": "table=b/y.csv"}),
+    ],
+)
+def test_codes_and_names_in_paths_are_kept(site, names, asked, found):
+    assert sources(init(site, numbered(names), f"{site.folder}/inbox/{asked}")[0]) == found
+
+
+def test_headers_that_share_no_name_are_kept_above_numbers(site):
+    files = {"t_2026-01-01.csv": "No,Who\n1,ann\n", "t_2026-01-02.csv": "id,name\n2,bo\n"}
+    assert init(site, files)[0]["t"].format.has_header
+
+
+def test_files_named_for_months_share_their_dates_order(site):
+    _, said = init(site, {"t_january.csv": "d\n13/01/2026\n", "t_march.csv": "d\n04/03/2026\n"})
+    site.run()
+    assert site.rows("d") == [(date(2026, 1, 13),), (date(2026, 3, 4),)] and "Check" not in said
 
 
 def test_joining_files_of_different_names_is_said(site):
@@ -477,7 +508,8 @@ def test_the_partitions_of_a_dataset_are_one_feed(site):
         (["k;v\n1;1,50\n", "k,v\n2,1.500\n"], ["1,50", "1.500"]),
         (["k;v\n1;1,50\n", 'k,v\n2,"1,500"\n'], ["1,50", "1,500"]),
         (["k,v\n1,1.50\n", "k;v\n2;1,500\n"], ["1.50", "1,500"]),
-        (["k;price;v\n1;1.212,14;51.507\n"], ["51.507"]),
+        (["k;price;v\n1;12,14;51.507\n"], ["51.507"]),
+        (["k;price;v\n1;1.060,15;1.500\n"], [1500]),
         (["k;v\n1;1.234\n2;950\n"], ["1.234", "950"]),
         (["k;v\n1;1,50\n", "k;v\n2;1.500\n"], [Decimal("1.5"), Decimal(1500)]),
         (["k;price;v\n1;1,50;1,500\n"], [Decimal("1.5")]),
@@ -535,11 +567,10 @@ def test_a_series_takes_its_rows_from_one_array(site):
         )
         for day, (codes, ids) in enumerate(days, 1)
     }
-    feeds, said = init(site, files)
-    assert feeds["t"].format.records == "orders" and not feeds["t"].layouts
-    assert "rows at errors" in said
+    init(site, files)
     site.run()
-    assert site.rows("id") == [(1,), (2,), (3,), (4,)]
+    assert site.rows("id", feed="t_orders") == [(1,), (2,), (3,), (4,)]
+    assert site.rows("code", feed="t_errors") == [(5,), (6,)]
 
 
 def test_a_document_of_errors_adds_no_rows(site):

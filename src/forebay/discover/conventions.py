@@ -27,7 +27,7 @@ class Writer(NamedTuple):
         splits = sample.document.splits if sample.document else ()
         reader = splits[0].reader if splits else None
         separator = reader.dialect.separator if isinstance(reader, DelimitedReader) else None
-        return cls(read_name(sample.key).stem.casefold(), separator)
+        return cls(read_name(sample.key).series, separator)
 
 
 class Conventions:
@@ -35,6 +35,8 @@ class Conventions:
         self._evidence = evidence
         self._marks_shown: dict[Writer, set[str]] = defaultdict(set)
         """The columns with a number such as 1,50, which has one reading."""
+        self._grouping: set[Writer] = set()
+        """Those who wrote a number such as 1.060,15."""
         self._marks_needed: dict[str, set[tuple[Writer, str]]] = defaultdict(set)
         """For each column, who wrote a number such as 1.500, and with which mark."""
         self._order_shown: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -59,6 +61,8 @@ class Conventions:
             cells = cells.filter(cells.str.contains("[.,]"))
             if not cells.str.contains(_EITHER_MARK).all():
                 self._marks_shown[writer].add(name)
+                if cells.str.contains(r"\..*,").any():
+                    self._grouping.add(writer)
             else:
                 marks = cells.str.slice(-4, 1).unique()
                 self._marks_needed[name] |= {(writer, mark) for mark in marks}
@@ -69,7 +73,7 @@ class Conventions:
             shown = self._marks_shown[writer]
             decimals = {marks[0] for one in shown for marks in self._evidence[one].numbers}
             # Files with decimal commas often have points too, as in coordinates.
-            grouping_point = mark == "." and decimal == ","
+            grouping_point = mark == "." and decimal == "," and writer not in self._grouping
             usual = mark == "." and writer.separator != ";"
             if name not in shown and (grouping_point or not (usual or decimals == {decimal})):
                 return (

@@ -22,6 +22,8 @@ from forebay.discover.proposal import some
 from forebay.discover.samples import Sample, grouped_by
 
 _GENERIC = re.compile(r"(?i)part|data|export|snapshot|snappy|c#")
+_PARTITION = re.compile(r"(?i)(?<!table)(?<!entity)=[^/]*")
+_ROWS_TO_COMPARE = 1000
 
 
 class Group(NamedTuple):
@@ -35,6 +37,8 @@ class Group(NamedTuple):
     copies: tuple[str, ...] = ()
     """Files that are named as copies of its own. They are samples too if the pattern takes them."""
     choices: tuple[str, ...] = ()
+    found: str = ""
+    """The pattern before it took on the user's wildcards, if it did."""
 
 
 def group_files(files: list[Sample], others: list[str], asked: str) -> list[Group]:
@@ -42,8 +46,9 @@ def group_files(files: list[Sample], others: list[str], asked: str) -> list[Grou
 
     `asked` is the user's own pattern, below its fixed folder.
     """
-    originals = {one.key for one in files if one.document}
-    copies = [one for one in files if one.key != original_of(one.key) in originals]
+    originals = {one.key: one for one in files if one.document}
+    named = (one for one in files if one.key != original_of(one.key) in originals)
+    copies = [one for one in named if _repeats(one, originals[original_of(one.key)])]
     copied = {one.key for one in copies}
     samples = [one for one in files if one.key not in copied]
     foreign = [*others, *(one.key for one in samples if one.document)]
@@ -69,6 +74,19 @@ def group_files(files: list[Sample], others: list[str], asked: str) -> list[Grou
     spare = [one for one in files if one.key not in grouped]
     groups = [_with_copies(_with_matches(one, spare), copies) for one in groups]
     return sorted(groups, key=lambda one: one.pattern)
+
+
+def _repeats(copy: Sample, original: Sample) -> bool:
+    """Whether most of its first rows are the original's, or it has none."""
+
+    def first_rows(sample: Sample) -> set[int]:
+        rows = next(sample.batches(), None)
+        return set(
+            rows.frame.drop("part", "line").head(_ROWS_TO_COMPARE).hash_rows() if rows else ()
+        )
+
+    rows = first_rows(copy)
+    return 2 * len(rows & first_rows(original)) >= len(rows)
 
 
 def _alike(one: frozenset[str], other: frozenset[str]) -> bool:
@@ -109,7 +127,7 @@ def _named_alike(one: str, other: str) -> bool:
     folders, _, files = zip(*(name.stem.rpartition("/") for name in names), strict=True)
     if folders[0] != folders[1]:
         # Folders such as region=eu and region=us are partitions of one table.
-        if len({re.sub(r"=[^/]*", "=", name.stem) for name in names}) == 1:
+        if len({_PARTITION.sub("=", name.stem) for name in names}) == 1:
             return True
         # north/sales.csv and south/sales.csv, but not customers/{date}.csv and suppliers/{date}.csv
         return files[0] == files[1] and bool(re.search(r"[^\W\d_]", _GENERIC.sub("", files[0])))
@@ -119,7 +137,7 @@ def _named_alike(one: str, other: str) -> bool:
 
 
 def _doubts_of_joining(kin: list[list[Sample]]) -> tuple[str, ...]:
-    firsts = {read_name(part[0].key).stem.casefold(): part[0].key for part in kin}
+    firsts = {read_name(part[0].key).series: part[0].key for part in kin}
     doubt = (
         f"Files named like {some(list(firsts.values()))} load into one table, since their columns "
         "are alike. If they hold different things, give each a feed."
@@ -156,7 +174,8 @@ def _as_asked(group: Group, asked: str, alone: bool, foreign: list[str]) -> Grou
     keys = [one.key for one in group.samples]
     wider = (with_wildcards_of(asked, group.pattern, whole) for whole in (alone, False))
     faults = _faults([*wider, group.pattern], keys, set(foreign).difference(keys))
-    return group._replace(pattern=min(faults, key=faults.__getitem__, default=group.pattern))
+    best = min(faults, key=faults.__getitem__, default=group.pattern)
+    return group._replace(pattern=best, found=group.pattern)
 
 
 def _fit_each(samples: list[Sample], foreign: list[str]) -> Iterator[Group]:

@@ -12,6 +12,8 @@ DATE = "\0"
 _YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _BARE_MONTH, _BARE_DAY = "(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 _MONTH_NAME = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_START, _END = r"(?<![^\W_])", r"(?![^\W_])"
+_MONTH_WORD = re.compile(rf"(?i){_START}(?:{'|'.join(month_name[1:])}|{_MONTH_NAME}){_END}")
 _TIME = r"([T_ .-]?)(?:[01]\d|2[0-3])([-:._]?)[0-5]\d\3[0-5]\d"
 _SPELLINGS = [
     (re.compile(rf"(?<!\d){shape}(?!\d)", re.ASCII), formats)
@@ -22,18 +24,17 @@ _SPELLINGS = [
         (rf"{_YEAR}-{_BARE_MONTH}-{_BARE_DAY}", ["%Y-%-m-%-d"]),
         (rf"{_DAY}( ?){_DAY}\1{_YEAR}", [r"%d\1%m\1%Y", r"%m\1%d\1%Y"]),
         (rf"\d\d?([-_.])\d\d?\1{_YEAR}", [r"%-d\1%-m\1%Y", r"%-m\1%-d\1%Y"]),
-        (rf"{_BARE_DAY}([-_. ]?){_MONTH_NAME}\1{_YEAR}", [r"%-d\1%b\1%Y"]),
+        (rf"(?:{_DAY}|{_START}[1-9])([-_. ]?){_MONTH_NAME}\1{_YEAR}", [r"%-d\1%b\1%Y"]),
         (rf"{_YEAR}([-_.]?){_MONTH}", [r"%Y\1%m"]),
     )
 ]
 _EXTENSION = re.compile(r"(?i)(\.[a-z]\w{0,7})?(\.(gz|bz2|zst|zip))?$")
 _UNIQUE = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12,}"
 _SERIAL = re.compile(rf"(?i){_UNIQUE}|\d+")
-_START, _END = r"(?<![^\W_])", r"(?![^\W_])"
 _RUNNING = re.compile(
     rf"""(?ix)
     (?<![^/=]) (?: [qw]?\d+ | {_MONTH_NAME} | {"|".join(month_name[1:])} ) (?=/)  # a folder
-    | {_START} (?: {_UNIQUE} | {_YEAR} | 0\d+ ) {_END}
+    | {_START} (?: {_UNIQUE} | (?: {_YEAR} | 0\d+ ) (?!.*{DATE}) ) {_END}  # before a date: a code
     | (?: (?<=part) | (?<=part[-_]) | (?<={DATE}T) ) \d+ {_END}
     | (?<=-)c\d\d\d(?=\.)  # Spark's count of a task's files
     """
@@ -57,6 +58,11 @@ class Name(NamedTuple):
     def stem(self) -> str:
         """The same for files that differ only in their date, numbers and extension."""
         return outline(self.marked)
+
+    @property
+    def series(self) -> str:
+        """The same too for files that differ in a month's name, or in letter case."""
+        return _MONTH_WORD.sub("#", self.stem).casefold()
 
     @property
     def extension(self) -> str:

@@ -92,7 +92,9 @@ def _propose_files(
     _note_unread(samples, groups, listing.address, proposal)
     whole = os.path.abspath(folder) if listing.address.kind == "local" else folder
     for group in groups:
-        name = feed_name(group.pattern, PurePosixPath(whole).name or listing.address.host)
+        name = feed_name(
+            group.found or group.pattern, PurePosixPath(whole).name or listing.address.host
+        )
         source = type(start)(start + group.pattern.replace("${", "*{"))
         for table, part in _by_table(group, proposal).items():
             named = f"{name}_{feed_name('', table)}" if table else name

@@ -22,7 +22,7 @@ def read_as_series(samples: list[Sample], given: dict[str, Any], scratch: Path) 
     anywhere = {path: table for one in samples for path, table in _arrays(one).items()}
     for series in grouped_by(samples, lambda one: read_name(one.key).stem):
         if "records" not in given:
-            usual = _usual_arrays(series) or anywhere
+            usual = _usual_arrays(series, retake) or anywhere
             better |= {one.key: _with_arrays(one, usual, retake) for one in series}
         for one in _start_with_data(series) if "header" not in given else ():
             other = retake(one, {"header": False}).sample
@@ -37,9 +37,16 @@ def _arrays(sample: Sample) -> dict[str, Sample]:
     return sample.tables or {sample.settings["records"]: sample}
 
 
-def _usual_arrays(series: list[Sample]) -> dict[str, Sample]:
-    """The paths at which the most JSON documents have rows, each with one of its tables."""
-    counts = Counter(path for one in series for path in _arrays(one))
+def _usual_arrays(series: list[Sample], retake: _Retake) -> dict[str, Sample]:
+    """The paths at which the most JSON documents have an array, each with one of its tables."""
+    paths = dict.fromkeys(path for one in series for path in _arrays(one))
+    counts = Counter(
+        path
+        for one in series
+        for path in paths
+        if path in _arrays(one)
+        or (letters(path) in one.columns and retake(one, {"records": path}).code == "empty")
+    )
     most = max(counts.values(), default=0)
     return {
         path: table
@@ -82,4 +89,16 @@ def _start_with_data(series: list[Sample]) -> list[Sample]:
         return []
     commonest = max(Counter(name for one in headed for name in one.columns).values())
     # Half of the files may have another header, but then that one is repeated too.
-    return headed if 2 * commonest <= len(headed) < 2 * len(set(headers.values())) else []
+    unshared = 2 * commonest <= len(headed) < 2 * len(set(headers.values()))
+    return headed if unshared and not any(map(_names_numbers, headed)) else []
+
+
+def _names_numbers(sample: Sample) -> bool:
+    """Whether a word stands above a column of nothing but numbers or dates."""
+    rows = next(sample.batches(), None)
+    if not (rows and sample.document):
+        return False
+    return any(
+        cells.count() and not cells.str.contains(r"\pL").any() and any(map(str.isalpha, name))
+        for name, cells in zip(sample.document.names, rows.frame.drop("part", "line"), strict=True)
+    )
