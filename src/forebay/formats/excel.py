@@ -44,7 +44,7 @@ def open_file(opening: Opening) -> Document:
         trailer, stop = ",".join(_texts(rows[stop - 1])), _filled(rows, stop - 1)
     for _ in range(min(format.skip_footer or 0, stop)):
         stop = _filled(rows, max(stop - 1, 0))
-    start = next((at for at in range(start, stop) if is_filled(_texts(rows[at]))), stop)
+    start = next((at for at in range(start, stop) if _is_filled(rows[at])), stop)
     sample = [_texts(row) for row in islice(rows, start, min(stop, start + SAMPLE_ROWS))]
     if format.has_header:
         below = find_header(sample, opening) + 1
@@ -97,9 +97,14 @@ def open_file(opening: Opening) -> Document:
 
 def _filled(rows: Sequence[Row], stop: int) -> int:
     """`stop`, less the empty rows before it."""
-    while stop and not is_filled(_texts(rows[stop - 1])):
+    while stop and not _is_filled(rows[stop - 1]):
         stop -= 1
     return stop
+
+
+def _is_filled(row: Row) -> bool:
+    """One stray cell can leave a million empty rows above it."""
+    return row.count(None) < len(row) and is_filled(_texts(row))
 
 
 def _any_filled(cells: pl.DataFrame) -> pl.Series:

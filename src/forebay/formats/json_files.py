@@ -109,8 +109,10 @@ def _shares(records: Records, size: int) -> list[Records]:
     texts, at, lines, _ = records
     if len(texts) <= _FEW_RECORDS:
         return [records]
-    sample = texts.gather_every(len(texts) // _RECORDS_FOR_KEYS).str.head(_BYTES_FOR_KEYS)
-    keys = sample.str.extract_all(STRING + r"\s*:").explode(empty_as_null=True).n_unique()
+    sample = texts.sample(_RECORDS_FOR_KEYS, seed=0).str.head(_BYTES_FOR_KEYS)
+    counts = sample.str.extract_all(STRING + r"\s*:").explode(empty_as_null=True).unique_counts()
+    once, twice = (int((counts == times).sum()) for times in (1, 2))
+    keys = len(counts) + once * (once - 1) // (2 * twice + 2)  # Chao's estimate of those not seen
     step = max(_FEW_RECORDS, size // (_BYTES_OF_A_CELL * keys))
     if len(texts) <= step:
         return [records]

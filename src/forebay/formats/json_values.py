@@ -14,6 +14,7 @@ from forebay.definition.routes import Route
 from forebay.definition.types import widest
 from forebay.formats.cells import tidy_column
 from forebay.formats.limits import check_cells, check_columns
+from forebay.kernel.readings import nulls
 
 STRING = r'"(?:[^"\\\r\n]|\\.)*"'
 ABOVE = "^"
@@ -206,8 +207,9 @@ def _spread(cells: Cells, places: Collection[int], rows: int) -> Cells:
     """From the values of some rows, a column with nulls in the others."""
     if len(places) == rows:
         return cells
-    own = pl.int_range(len(places), dtype=pl.UInt32, eager=True)
-    return cells._replace(values=cells.values.gather(own.clear(rows).scatter([*places], own)))
+    spread = nulls(cells.values.dtype, rows)
+    filled = cells.values.null_count() < len(places)
+    return cells._replace(values=spread.scatter([*places], cells.values) if filled else spread)
 
 
 def in_format(numbers: Cells, format: Format) -> Cells:

@@ -13,7 +13,7 @@ from forebay.kernel.compare_reading import leftover
 from forebay.kernel.dtypes import polars_type
 from forebay.kernel.nested import recast
 from forebay.kernel.numbers import without_marks
-from forebay.kernel.readings import only
+from forebay.kernel.readings import nulls, only
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
 
@@ -115,7 +115,7 @@ def differs(one: Cells, other: Cells, pair: Pair) -> pl.Series:
 
 
 def _leftovers(cells: Cells) -> pl.Series:
-    nothing = pl.Series(dtype=pl.String).clear(len(cells.values))
+    nothing = nulls(pl.String, len(cells.values))
     return nothing if cells.leftovers is None else cells.leftovers
 
 

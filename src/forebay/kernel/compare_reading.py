@@ -16,7 +16,7 @@ from forebay.kernel.compare_floats import rounded_texts
 from forebay.kernel.dtypes import polars_type
 from forebay.kernel.instants import CORRUPT_YEAR, FINER_DIGITS, TOO_FINE
 from forebay.kernel.nested import recast
-from forebay.kernel.readings import Reading, only
+from forebay.kernel.readings import Reading, nulls, only
 from forebay.kernel.spelling import spell
 from forebay.kernel.values import read_values
 
@@ -100,7 +100,9 @@ def _date_problems(texts: pl.Series) -> pl.Series | None:
     at = texts.str.contains(_DOUBTFUL).arg_true()
     if at.is_empty():
         return None
-    return texts.clear(len(texts)).scatter(at, _judge_dates(texts.gather(at).str.strip_chars()))
+    return nulls(texts.dtype, len(texts)).scatter(
+        at, _judge_dates(texts.gather(at).str.strip_chars())
+    )
 
 
 def _judge_dates(texts: pl.Series) -> pl.Series:

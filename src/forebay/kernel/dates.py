@@ -15,7 +15,7 @@ from forebay.definition.format import Format
 from forebay.kernel.dtypes import polars_type
 from forebay.kernel.instants import CLOCK, TOO_FINE, UTC, settle
 from forebay.kernel.numbers import NULL_HINT
-from forebay.kernel.readings import Reading, bare, complete, first_reason, only, refuse
+from forebay.kernel.readings import Reading, bare, complete, first_reason, nulls, only, refuse
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -152,7 +152,7 @@ def _without_zone_name(cells: pl.Series, chrono: str) -> tuple[pl.Series, str]:
 
 
 def _nothing(cells: pl.Series, type_name: str) -> Reading:
-    return Reading(pl.Series(dtype=polars_type(type_name)).clear(len(cells)))
+    return Reading(nulls(polars_type(type_name), len(cells)))
 
 
 def _read_rest(type_name: str, format: Format, formats: Sequence[str], cells: pl.Series) -> Reading:

@@ -87,17 +87,27 @@ def apply_timed_snapshots(
 ) -> Outcome:
     """Full snapshots with `valid_from`, all later than the table's. Each day builds on the last."""
     after, final, counts = versions, [], [_count(0, "new", 0)]
+    last_day = pl.col("day").max().over("key") if len(days.loaded) > 1 else pl.col("day")
+    sightings = sightings.with_columns(last=last_day)
     by_day = sightings.partition_by("day", as_dict=True)
+    awaited = sightings.select("key", "last").filter(pl.col("last") > min(days.loaded, default=0))
+    awaited = awaited.join(versions, on="key", how="semi")
     for day in days.loaded:
-        events = _timed_events(
-            after, by_day.get((day,), sightings.clear()), day, day in days.deleting
-        )
+        today = by_day.get((day,), sightings.clear())
+        events = _timed_events(after, today, day, day in days.deleting)
         after, counted = _fold(pl.concat([_stored_events(after, pl.lit(True)), events]), False)
         counts.append(counted)
         # No later day can undo a version that began before this one, or reach past it.
         followed = _SAME_KEY_AFTER & (pl.col("start").shift(-1) < day)
-        final.append(after.filter(followed))
-        after = after.filter(~followed)
+        awaited = (
+            pl.concat([awaited, today.select("key", "last")])
+            .filter(pl.col("last") > day)
+            .unique("key")
+        )
+        gone = pl.col("end").is_not_null() & ~pl.col("key").is_in(awaited["key"].implode())
+        settled = after.select(followed | gone).to_series()
+        final.append(after.filter(settled))
+        after = after.filter(~settled)
     return Outcome(_edits(versions, pl.concat([*final, after])), pl.concat(counts))
 
 

@@ -9,7 +9,16 @@ from forebay.definition.contract import NUMBER
 from forebay.definition.format import Format
 from forebay.definition.types import FLOATS, INTEGER_DIGITS, MOST_DIGITS, decimal_size
 from forebay.kernel.dtypes import polars_type
-from forebay.kernel.readings import Reading, bare, complete, first_reason, only, refuse, unread
+from forebay.kernel.readings import (
+    Reading,
+    bare,
+    complete,
+    first_reason,
+    nulls,
+    only,
+    refuse,
+    unread,
+)
 
 _PARTS = r"^(?<sign>[+-]?)(?<whole>[0-9]*)\.?(?<fraction>[0-9]*)(?:[eE](?<power>[+-]?[0-9]+))?$"
 _LOOKALIKES = {" ": "[ \u00a0\u202f]", "'": "['\u2019]"}
@@ -71,7 +80,7 @@ def without_marks(cells: pl.Series, format: Format) -> pl.Series:
 def _read_exponents(cells: pl.Series, type_name: str) -> Reading:
     """Reads, or refuses, the well-formed numbers that a plain cast could not take."""
     numeric = cells.str.contains(NUMBER)
-    nothing = Reading(pl.Series(dtype=polars_type(type_name)).clear(len(cells)))
+    nothing = Reading(nulls(polars_type(type_name), len(cells)))
     too_large = f"the number is out of range for {type_name}. Declare a wider type"
     if type_name in FLOATS or not numeric.any():
         return refuse(nothing, numeric, too_large)
@@ -122,5 +131,5 @@ def _explain(cells: pl.Series, type_name: str, format: Format) -> Reading:
         "[0-9]": f"{expected}: digits with no unit, symbol or other text. "
         "Declare the column as string to keep such text",
     }
-    nothing = pl.Series(dtype=polars_type(type_name)).clear(len(cells))
+    nothing = nulls(polars_type(type_name), len(cells))
     return Reading(nothing, first_reason(cells, reasons, f"{expected}. {NULL_HINT}"))

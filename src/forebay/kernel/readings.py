@@ -1,6 +1,7 @@
 """What came of reading some cells, and how a cheap reading is completed by a careful one."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -18,9 +19,19 @@ class Reading(NamedTuple):
 type Reader = Callable[[pl.Series], Reading]
 
 
+def nulls(dtype: pl.DataType | type[pl.DataType], length: int) -> pl.Series:
+    """`Series.clear` plans a query, which adds up over thousands of columns."""
+    return _null(dtype).new_from_index(0, length)
+
+
+@lru_cache(maxsize=1024)
+def _null(dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(1)
+
+
 def only(values: pl.Series, wanted: pl.Series) -> pl.Series:
     """The values, with null wherever `wanted` is false."""
-    return values if wanted.all() else values.zip_with(wanted, values.clear(1))
+    return values if wanted.all() else values.zip_with(wanted, nulls(values.dtype, 1))
 
 
 def refuse(reading: Reading, bad: pl.Series, problem: str | pl.Series) -> Reading:
@@ -55,7 +66,7 @@ def complete(cells: pl.Series, reading: Reading, careful: Reader) -> Reading:
     if rest.values.null_count() < len(at):
         values = values.clone().scatter(at, rest.values)
     if rest.problems is not None:
-        problems = cells.clear(len(cells)) if problems is None else problems.clone()
+        problems = nulls(cells.dtype, len(cells)) if problems is None else problems.clone()
         problems = problems.scatter(at, rest.problems)
     return Reading(values, problems)
 

@@ -12,7 +12,7 @@ from forebay.kernel.dates import read_dates
 from forebay.kernel.dtypes import holds, polars_type
 from forebay.kernel.instants import CLOCK, CORRUPT_YEAR, TOO_FINE, UTC, settle
 from forebay.kernel.numbers import NULL_HINT, read_numbers
-from forebay.kernel.readings import Reading, bare, complete, only, refuse, unread
+from forebay.kernel.readings import Reading, bare, complete, nulls, only, refuse, unread
 from forebay.kernel.spelling import spell
 
 __all__ = ["Reading", "as_excel_shows", "read_values"]
@@ -33,7 +33,7 @@ def read_values(
     if isinstance(cells.dtype, pl.Categorical | pl.Enum):
         cells = cells.cast(pl.String)
     if cells.null_count() == len(cells):
-        return Reading(pl.Series(cells.name, dtype=polars_type(type_name)).clear(len(cells)))
+        return Reading(nulls(polars_type(type_name), len(cells)).alias(cells.name))
     read = _read_text if cells.dtype == pl.String and not is_nested(type_name) else _convert
     values, problems = read(cells, type_name, format, formats)
     return Reading(values.alias(cells.name), problems)
@@ -77,7 +77,7 @@ def _convert(cells: pl.Series, type_name: str, format: Format, formats: Sequence
     elif source.is_nested() and target.is_nested():
         reading = Reading(_convert_nested(cells, target))
     elif source.is_nested() or target.is_nested() or target == pl.Binary:
-        reading = Reading(pl.Series(dtype=target).clear(len(cells)))
+        reading = Reading(nulls(target, len(cells)))
     else:
         text = _spell(cells)
         if target == pl.String and format.type == "excel":
@@ -125,7 +125,7 @@ def _convert_nested(cells: pl.Series, target: pl.DataType) -> pl.Series:
         values = cells.cast(target, strict=False)
         return only(values, spell(values.cast(cells.dtype, strict=False)).eq_missing(spell(cells)))
     except pl.exceptions.PolarsError:
-        return pl.Series(dtype=target).clear(len(cells))
+        return nulls(target, len(cells))
 
 
 def _convert_times(cells: pl.Series, type_name: str, format: Format) -> Reading:

@@ -107,6 +107,8 @@ def timed_snapshots(
     """
     past, settled = CLAIM.to_frame(), []
     by_day = rows.partition_by("day", as_dict=True)
+    farewells = rows.group_by("key").agg(pl.col("day").max()).partition_by("day", as_dict=True)
+    leaving = rows["key"].clear()
     for day in days:
         today = by_day.get((day,), rows.clear())
         last = past.filter(~_same("key", -1)).select(
@@ -123,9 +125,14 @@ def timed_snapshots(
         # No later day can undo a start up to this one, and so reach the claims before it.
         lasting = (pl.col("at") <= day) & pl.col("content").is_not_null()
         floor = pl.when(lasting).then("at").max().over("key")
-        beyond_reach = past.select((pl.col("at") < floor).fill_null(False)).to_series()
+        # Nor does anything more happen to a deleted key that no later day has.
+        leaving = pl.concat([leaving, farewells.get((day,), rows.clear())["key"]])
+        dead = past.filter(~_same("key", -1) & pl.col("content").is_null())["key"]
+        done = pl.col("key").is_in(dead.filter(dead.is_in(leaving.implode())).implode())
+        beyond_reach = past.select((pl.col("at") < floor).fill_null(False) | done).to_series()
         settled.append(past.filter(beyond_reach))
         past = past.filter(~beyond_reach)
+        leaving = leaving.filter(leaving.is_in(past["key"].implode()))
     return pl.concat([*settled, past])
 
 

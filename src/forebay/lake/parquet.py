@@ -44,10 +44,11 @@ class TableFiles:
     def write(self, frame: pl.DataFrame) -> NewFile:
         """Writes rows that all belong to one partition."""
         partition = {name: _partition_text(frame[cell(name)][0]) for name in self.partition_by}
+        cells = frame.to_dict()
         columns = [
-            widen(frame[cell(name)], type_name).alias(name)
+            widen(cells[cell(name)], type_name).alias(name)
             for name, type_name in self.shape
-            if cell(name) in frame.columns and name not in partition and type_name != "null"
+            if cell(name) in cells and name not in partition and type_name != "null"
         ]
         searched = {one.name for one in columns if cell(one.name) in map(cell, self.searched)}
         folders = [_folder(name, text) for name, text in partition.items()]
@@ -78,7 +79,7 @@ class TableFiles:
             yield pl.DataFrame(
                 [
                     widen(found[name], types[name])
-                    if name in found.columns and name not in partition
+                    if name in places and name not in partition
                     else _repeated(name, partition.get(name), types[name], height)
                     for name in wanted
                 ]

@@ -243,13 +243,18 @@ class Inquiry:
 
     def _looking_ahead(self, pairs: Iterable[Pair]) -> list[Pair]:
         """Where days keep failing against one date, as many more are measured against it."""
-        dates, wider = sorted(self._snapshots), []
         failures = Counter(before for before, _ in self._shortfalls)
+        # The planner comes to a loaded date only once the one before it has failed.
+        loaded = self._state.dates() if max(failures.values(), default=0) > 1 else ()
+        dates, wider = sorted({*self._snapshots, *loaded}), []
         for before, parts in pairs:
             start = bisect(dates, parts[0].date)
             later = dates[start : start + max(0, failures[_ids(before)] - 1)]
-            wider += [(before, parts), *((before, self._snapshots[date]) for date in later)]
+            wider += [(before, one) for one in (parts, *map(self._snapshot_of, later)) if one]
         return wider
+
+    def _snapshot_of(self, date: datetime) -> Sequence[Delivery]:
+        return self._snapshots.get(date) or day_in(self._state, date, self._feed).loaded
 
     def _measure(self, pairs: list[Pair]) -> None:
         from_table = [self._table_has_keys_of(before) for before, _ in pairs]

@@ -19,6 +19,7 @@ from forebay.kernel.columns import INSTANT, cell
 from forebay.kernel.dtypes import polars_type
 from forebay.kernel.nested import recast
 from forebay.kernel.ordering import ORDER, sort_keys
+from forebay.kernel.readings import nulls
 from forebay.kernel.verify_claims import RAW, thinned
 from forebay.kernel.verify_properties import HELD
 from forebay.lake.slices import Slice, TableColumns
@@ -194,5 +195,5 @@ class Rereading:
 def _as_type(values: pl.Series | None, type_name: str, rows: int) -> pl.Series:
     dtype = polars_type(stored_type(type_name))
     if values is None or values.dtype.is_nested() != dtype.is_nested():
-        return pl.Series(dtype=dtype).clear(rows)
+        return nulls(dtype, rows)
     return recast(values, dtype, strict=False)

@@ -66,13 +66,13 @@ class Sink:
         return Output(written)
 
     def _widened(self, frame: pl.DataFrame) -> pl.DataFrame:
-        partitions = set(map(cell, self.feed.partition_by))
+        present = {*frame.columns, *map(cell, self.feed.partition_by)}
         nothing = pl.Series([None]).new_from_index(0, frame.height)
         return pl.DataFrame(
             [
                 widen(frame.get_column(cell(name), default=nothing), type_name).alias(cell(name))
                 for name, type_name in self.files.shape
-                if cell(name) in frame.columns or cell(name) in partitions
+                if cell(name) in present
             ]
         )
 

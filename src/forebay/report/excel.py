@@ -11,6 +11,7 @@ import polars as pl
 lazy import xlsxwriter
 
 from forebay.errors import UsageError
+from forebay.kernel.readings import only
 from forebay.kernel.spelling import spell
 from forebay.report.rows import by_place
 
@@ -97,7 +98,7 @@ def _cells(column: pl.Series) -> list[Any]:
             fits &= (values.dt.microsecond() % 1000 == 0) & (values < datetime(2100, 1, 1))
     else:
         return texts.to_list()
-    native = values.zip_with(fits.fill_null(False), values.clear(1))
+    native = only(values, fits.fill_null(False))
     return [text if one is None else one for one, text in zip(native, texts, strict=True)]
 
 
