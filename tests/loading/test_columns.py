@@ -338,3 +338,21 @@ def test_files_that_loaded_stand_under_a_stricter_drift(site):
         site.deliver("2026-01-02.csv", "a,c\n3,1\n")
         assert site.run().exit_code == site.project.rebuild("t").exit_code == 0
     assert site.rows("a") == [("2",), ("3",)]
+
+
+@pytest.mark.parametrize("mark", ["true", "True", "YES"])
+def test_any_word_for_true_marks_a_delete_among_numbers(site, mark):
+    site.define(source="inbox/*", mode="upsert", key="id", deleted_when={"gone": mark})
+    site.deliver("a.parquet", pl.DataFrame({"id": [1, 2], "gone": [1, 0]}))
+    site.run()
+    assert site.rows("id") == [(2,)]
+
+
+def test_a_renamed_mark_of_deletes_is_not_ignored(site):
+    feed = {"mode": "upsert", "key": "id", "deleted_when": {"op": "D"}, "drift": "ignore"}
+    site.define(source="inbox/{date}.csv", columns={"id": "integer", "op": "string"}, **feed)
+    site.deliver("2026-01-01.csv", "id\n1\n")
+    site.deliver("2026-01-02.csv", "id,__op\n1,D\n")
+    first, second = site.run().deliveries
+    assert (first.status, second.status) == ("loaded", "quarantined")
+    assert "aliases: [__op]" in second.reasons[0].message

@@ -481,3 +481,11 @@ def test_a_repacked_file_stays_out_when_its_old_name_is_used_again(site):
     site.deliver("a.csv", "n\n2\n")
     for _ in range(2):
         assert site.run(rescan=True).exit_code == 0 and site.rows("n") == [("1",), ("2",)]
+
+
+def test_a_file_after_a_quiet_day_has_its_own_date(site):
+    site.define(source="inbox/changes.csv", mode="history", key="id", snapshot="changes")
+    for day, rows in enumerate(["1,a\n", "", "1,b\n"], 1):
+        site.deliver("changes.csv", f"id,v\n{rows}")
+        assert site.run(date=f"2026-01-0{day}").exit_code == 0
+    assert [(v, start.day) for v, start in site.rows("v", "_valid_from")] == [("a", 1), ("b", 3)]

@@ -87,7 +87,17 @@ def bind(
         )
         if feed.drift_rule == "exact":
             drift += _inexact(columns, heading, [] if mapped else declared_order)
+    elif feed.drift_rule == "ignore" and surplus and not loaded_as:
+        drift = _lost_marks([name for name in feed.deleted_when if name in missing], surplus)
     return Binding(columns, tuple(drift), for_deletes, unmet)
+
+
+def _lost_marks(missing: Sequence[str], unknown: Sequence[str]) -> list[Reason]:
+    message = (
+        f"The file lacks {listing(missing)}, which marks deletes, and brings {listing(unknown)}, "
+        f"which may be a rename.{propose_alias(missing, unknown)}"
+    )
+    return [Reason("possible_rename", message)] if missing else []
 
 
 def is_bare(feed: Feed, shape: Shape | None) -> bool:

@@ -28,7 +28,7 @@ REJECTS = pl.Schema(
 # Delta readers take these partition values for null.
 _UNSTORABLE_PARTITIONS = ["", "__HIVE_DEFAULT_PARTITION__"]
 _BOOLEANS = {"true": TRUE_WORDS, "false": FALSE_WORDS}
-_AS_NUMBERS = {"true": "1", "false": "0"}
+_AS_NUMBERS = dict.fromkeys(TRUE_WORDS, "1") | dict.fromkeys(FALSE_WORDS, "0")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class _Gate:
         if column.type == "string":
             return _is_marked(self.values[cell(name)], texts)
         if self.values[cell(name)].dtype.is_numeric():
-            texts = tuple(_AS_NUMBERS.get(one, one) for one in texts)
+            texts = tuple(_AS_NUMBERS.get(one.lower(), one) for one in texts)
         marks = read_stated(texts, _read_as(column), self._format, _formats(column)).values
         return self.values[cell(name)].is_in(marks.drop_nulls().implode()).fill_null(False)
 

@@ -218,7 +218,8 @@ class DateChecks:
                 listed = ", ".join(f"{name}: null" for name in named)
                 problem += f", and declare these as they are sent: `{listed}`." if listed else "."
         else:
-            problem = "so every row would change."
+            marks = set(map(name_key, missing)) <= set(map(name_key, self._feed.deleted_when))
+            problem = "so none of its rows is a delete." if marks else "so every row would change."
         message = (
             f"The file lacks {listing(missing)}, which {last[0]} has, {problem} "
             f"To load it as it is, {self._release(delivery)}."

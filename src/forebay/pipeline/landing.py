@@ -111,7 +111,9 @@ class Landing:
                 self.intake.arrivals += [replace(one, slot=slot, contested=False) for one in halves]
                 self._arrive(copy, loaded[-1].date)
             elif loaded and not copy.offer.extract and _has_grown(copy, loaded[-1]):
-                self._arrive(copy, loaded[-1].date, slot=loaded[-1].slot)
+                # Any file starts as a quiet day's does, with its header.
+                date = loaded[-1].date if loaded[-1].rows_read else self._stamp
+                self._arrive(copy, date, slot=loaded[-1].slot)
             elif not earlier or copy.offer.extract or feed.on_change == "append":
                 self._arrive(copy, self._stamp)
             elif feed.on_change == "replace":
