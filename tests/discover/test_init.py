@@ -567,10 +567,21 @@ def test_a_series_takes_its_rows_from_one_array(site):
         )
         for day, (codes, ids) in enumerate(days, 1)
     }
-    init(site, files)
+    assert "rows at errors" in init(site, files)[1]
     site.run()
-    assert site.rows("id", feed="t_orders") == [(1,), (2,), (3,), (4,)]
-    assert site.rows("code", feed="t_errors") == [(5,), (6,)]
+    assert site.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+def test_an_array_that_is_seldom_filled_may_hold_the_rows(site):
+    days = [{"data": [{"id": n} for n in range(rows)], "notes": [{"a": 1}]} for rows in (0, 0, 5)]
+    init(site, {f"t_2026-01-0{day}.json": json.dumps(one) for day, one in enumerate(days, 1)})
+    site.run()
+    assert site.table("t_data").height == 5
+
+
+def test_documents_that_share_no_key_have_no_header_to_doubt(site):
+    files = {"t_2026-01-01.json": '{"data": [{"a": 1}]}', "t_2026-01-02.json": '{"error": "x"}'}
+    assert init(site, files)[0]["t"].format.has_header
 
 
 def test_a_document_of_errors_adds_no_rows(site):

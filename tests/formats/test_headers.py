@@ -115,3 +115,16 @@ def test_a_quote_that_closes_the_last_cell_is_no_empty_row(site, load):
 )
 def test_rows_that_are_only_like_an_underline_or_the_header_load(site, load, text):
     assert load("a.csv", text)["rows_loaded"] == 2
+
+
+def test_pandas_row_numbers_are_left_out(site, saved):
+    rows = [["", *ROWS[0]], *([str(number), *ROWS[1]] for number in range(200)), ["x", *ROWS[2]]]
+    site.define(source="inbox/*", columns=CONTRACT, max_rejects=1).deliver(*saved(rows))
+    site.run()
+    assert site.rows(*CONTRACT) == [tuple(ROWS[1])] * 200
+    assert site.project.rejects("t")["line"].to_list() == [202]
+
+
+def test_any_other_index_is_named(refusal, saved):
+    rows = [["", *ROWS[0]], ["0", *ROWS[1]], ["2", *ROWS[2]]]
+    assert "index=False" in refusal(*saved(rows))

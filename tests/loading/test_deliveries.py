@@ -489,3 +489,13 @@ def test_a_file_after_a_quiet_day_has_its_own_date(site):
         site.deliver("changes.csv", f"id,v\n{rows}")
         assert site.run(date=f"2026-01-0{day}").exit_code == 0
     assert [(v, start.day) for v, start in site.rows("v", "_valid_from")] == [("a", 1), ("b", 3)]
+
+
+def test_a_packed_file_that_repeats_an_older_version_is_news(site):
+    site.define(source="inbox/*", mode="upsert", key="id")
+    for value in ("on", "off"):
+        path = site.deliver("a.csv", f"id,v\n1,{value}\n")
+        site.run()
+    path.unlink()
+    site.deliver("a.csv.gz", gzip.compress(b"id,v\n1,on\n"))
+    assert site.run().exit_code == 0 and site.rows("v") == [("on",)]

@@ -235,3 +235,18 @@ def test_a_comparison_that_fails_removes_no_files_of_others(site):
     kept = [site.deliver(name, "mine") for name in ("report.html", "changed.csv")]
     assert site.cli("compare", "a.csv", "--out", "inbox").returncode == 2
     assert all(path.exists() for path in kept)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "said"),
+    [
+        ("1.5", "1.50", "as a number"),
+        ("True", "true", "as a boolean"),
+        ("2026-01-31 09:30:00", "2026-01-31T09:30:00.000", "as a timestamp"),
+        ("x" * 40 + "a", "x" * 40 + "b", "...xxxxxxxxxxxxa  ...xxxxxxxxxxxxb"),
+    ],
+)
+def test_the_summary_shows_how_two_texts_differ(run, tmp_path, one, other, said):
+    for name, text in (("c.csv", one), ("d.csv", other)):
+        (tmp_path / name).write_text(f"id,v\n1,{text}\n")
+    assert said in run("c.csv", "d.csv", "--key", "id")[1]

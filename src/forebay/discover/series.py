@@ -8,6 +8,7 @@ from typing import Any
 
 from forebay.discover.names import read_name
 from forebay.discover.samples import Attempt, Sample, best_attempt, grouped_by, letters
+from forebay.kernel.spelling import spell
 
 _Retake = Callable[[Sample, dict[str, Any]], Attempt]
 
@@ -22,7 +23,7 @@ def read_as_series(samples: list[Sample], given: dict[str, Any], scratch: Path) 
     anywhere = {path: table for one in samples for path, table in _arrays(one).items()}
     for series in grouped_by(samples, lambda one: read_name(one.key).stem):
         if "records" not in given:
-            usual = _usual_arrays(series, retake) or anywhere
+            usual = _usual_arrays(series) or anywhere
             better |= {one.key: _with_arrays(one, usual, retake) for one in series}
         for one in _start_with_data(series) if "header" not in given else ():
             other = retake(one, {"header": False}).sample
@@ -37,22 +38,16 @@ def _arrays(sample: Sample) -> dict[str, Sample]:
     return sample.tables or {sample.settings["records"]: sample}
 
 
-def _usual_arrays(series: list[Sample], retake: _Retake) -> dict[str, Sample]:
-    """The paths at which the most JSON documents have an array, each with one of its tables."""
-    paths = dict.fromkeys(path for one in series for path in _arrays(one))
-    counts = Counter(
-        path
-        for one in series
-        for path in paths
-        if path in _arrays(one)
-        or (letters(path) in one.columns and retake(one, {"records": path}).code == "empty")
-    )
-    most = max(counts.values(), default=0)
+def _usual_arrays(series: list[Sample]) -> dict[str, Sample]:
+    """The paths with rows in the most documents, or the most rows, each with one of its tables."""
+    tables = [pair for one in series for pair in _arrays(one).items()]
+    files, rows = Counter(path for path, _ in tables), Counter[str]()
+    for path, table in tables:
+        rows[path] += sum(split.rows for split in table.document.splits) if table.document else 0
     return {
         path: table
-        for one in series
-        for path, table in _arrays(one).items()
-        if counts[path] == most
+        for path, table in tables
+        if any(counts[path] == max(counts.values()) for counts in (files, rows))
     }
 
 
@@ -99,6 +94,8 @@ def _names_numbers(sample: Sample) -> bool:
     if not (rows and sample.document):
         return False
     return any(
-        cells.count() and not cells.str.contains(r"\pL").any() and any(map(str.isalpha, name))
+        cells.count()
+        and not spell(cells).str.contains(r"\pL").any()
+        and any(map(str.isalpha, name))
         for name, cells in zip(sample.document.names, rows.frame.drop("part", "line"), strict=True)
     )

@@ -7,6 +7,7 @@ import polars as pl
 
 from forebay.definition.format import Format
 from forebay.formats.document import BROKEN
+from forebay.formats.heading import Heading
 from forebay.formats.odd_rows import blank_rows
 from forebay.kernel.pairs import all_but
 from forebay.kernel.readings import only
@@ -39,10 +40,20 @@ def tidy_column(cells: pl.Series, format: Format) -> pl.Series:
     return tidy_text(cells.to_frame("cells"), format, keep_empty=True).to_series()
 
 
+def without_row_numbers(frame: pl.DataFrame, heading: Heading) -> pl.DataFrame:
+    """Anything else in the first column stays, as a value with no name."""
+    if not heading.numbered:
+        return frame
+    cells = frame["0"].cast(pl.String)
+    return frame.with_columns(only(cells, cells.cast(pl.UInt64, strict=False).is_null()))
+
+
 def keep_named(
-    frame: pl.DataFrame, positions: Sequence[int], separator: str
+    frame: pl.DataFrame, heading: Heading, separator: str
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Drops the columns that have no name. A row with a value in one of them is broken."""
+    positions = heading.positions
+    frame = without_row_numbers(frame, heading)
     unnamed = {str(at) for at in range(frame.width - 1)} - {str(at) for at in positions}
     stray = pl.any_horizontal(pl.col(unnamed).str.contains(r"\S")).fill_null(False)
     broken = frame.filter(stray).select(

@@ -40,7 +40,7 @@ class DelimitedReader:
             before += lines
         frame, broken = (pl.concat(frames) for frames in zip(*blocks, strict=True))
         if len(heading.positions) < heading.width:
-            frame, stray = keep_named(frame, heading.positions, self.dialect.separator)
+            frame, stray = keep_named(frame, heading, self.dialect.separator)
             broken = pl.concat([broken, stray])
         cells = frame.get_columns()[1:]
         if self.format.has_header and len(headers := second_headers(cells, heading.names)):

@@ -9,7 +9,7 @@ import polars as pl
 from python_calamine import CellError
 
 from forebay.definition.contract import name_key
-from forebay.formats.cells import tidy_text
+from forebay.formats.cells import tidy_text, without_row_numbers
 from forebay.formats.document import BROKEN, Document, Opening
 from forebay.formats.heading import name_columns, number_columns
 from forebay.formats.looks import SAMPLE_ROWS, TOTALS_ROW, is_filled, is_totals_row
@@ -66,6 +66,7 @@ def open_file(opening: Opening) -> Document:
     cells = (_cells(one, opening, at in declared).alias(str(at)) for at, one in enumerate(columns))
     frame = pl.DataFrame([lines, *cells])
     del columns
+    frame = without_row_numbers(frame, heading)
     named = [str(at) for at in heading.positions]
     stray = f"Expected {len(named)} cells, found a value in a column with no name."
     reasons |= dict.fromkeys(frame.filter(_any_filled(frame.drop("line", *named)))["line"], stray)

@@ -69,7 +69,7 @@ class FixedReader:
             misfits[SECOND_HEADER] = ~all_but(second_headers(named, self.heading.names), len(texts))
         frame, broken = _set_apart(frame.insert_column(0, rows["line"]), rows, misfits)
         if len(self.heading.positions) < self.heading.width:
-            frame, stray = keep_named(frame, self.heading.positions, " ")
+            frame, stray = keep_named(frame, self.heading, " ")
             broken = pl.concat([broken, stray]).sort("line")
         spans = [span for span, _ in parts]
         return Rows(

@@ -29,6 +29,8 @@ class Heading:
     """Which of a row's fields have these names. The others must be empty."""
     width: int
     """How many fields a row has."""
+    numbered: bool = False
+    """Whether the first field, which has no name, only counts the rows, as pandas' index does."""
 
 
 def _is_data(header: Sequence[str], body: Sample, opening: Opening) -> bool:
@@ -70,16 +72,23 @@ def name_columns(header: Sequence[str], body: Sample, line: int, opening: Openin
     if opening.layout and opening.layout.map:
         return Heading(_names_for_map(names, line, opening), tuple(range(len(names))), width)
     seen: dict[str, int] = {}
-    for position, name in enumerate(names):
+    numbered = not names[0] and _count_from_zero([row[0] for row in body if is_filled(row)])
+    for position, name in enumerate(names[numbered:], int(numbered)):
         if name and seen.setdefault(name_key(name), position) != position:
             raise _repeated(line, seen[name_key(name)], position)
         if not name and any(is_filled(row[position : position + 1]) for row in body):
             raise Refusal(
                 "blank_column_name",
                 f"Column {position + 1} has values but no name in the header on line {line}. Name "
-                "it, set `skip_rows` if the header is lower, or `map` by position in a layout.",
+                "it, set `skip_rows` if the header is lower, or `map` by position in a layout."
+                + " If it is pandas' index, save the file with `index=False`."
+                * (not position),
             )
-    return Heading(tuple(names[at] for at in seen.values()), tuple(seen.values()), width)
+    return Heading(tuple(names[at] for at in seen.values()), tuple(seen.values()), width, numbered)
+
+
+def _count_from_zero(cells: Sequence[str]) -> bool:
+    return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells))
 
 
 def name_stated_columns(names: Sequence[str], opening: Opening) -> tuple[str, ...]:

@@ -227,6 +227,8 @@ def _explain(type_name: str, formats: Sequence[str], cells: pl.Series) -> Readin
         "^[0-9]{1,2}[-/. ][0-9]{1,2}[-/. ][0-9]{2}": f"{expected}. This spelling could have the "
         f"day or the month first: give the column `formats`, such as ['%d/%m/%Y{time}'] or "
         f"['%m/%d/%Y{time}']",
+        "^1[0-9]{9}(?:[0-9]{3})?$": f"{expected}. For seconds or milliseconds since 1970, give the "
+        "column `formats`: ['%s'] or ['%Q']",
         "[0-9]": f"{expected}. For another spelling, give the column `formats`, "
         f"such as ['%d-%b-%y{time}']",
     }

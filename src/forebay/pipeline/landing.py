@@ -246,7 +246,7 @@ class Landing:
         # An undated snapshot needs all of its files.
         if self._is_first or (self._job.feed.whole and not offer.date):
             return []
-        earlier = under_other_packing(self._state, offer.name, self.offered)
+        earlier = under_other_packing(self._state, offer, self.offered)
         return [one for one in earlier if offer.date in (None, one.date)]
 
     def _earlier(self, offer: Offer) -> list[Delivery]:

@@ -8,17 +8,19 @@ from forebay.formats.names import plain_name
 from forebay.lake.state import State
 from forebay.pipeline.job import Job
 from forebay.sources.files.origin import digest_file
+from forebay.sources.offer import Offer
 lazy from forebay.formats.unpacking import unpack
 
 
-def under_other_packing(state: State, name: str, offered: Collection[str]) -> list[Delivery]:
-    """For a name with no delivery, those of the file that it has taken the place of."""
-    plain = plain_name(name)
+def under_other_packing(state: State, offer: Offer, offered: Collection[str]) -> list[Delivery]:
+    """For a name with no delivery, the latest of the file that it has taken the place of."""
+    plain = plain_name(offer.name)
     names = [one for one in state.marked_names(plain) if plain_name(one) == plain]
-    if names in ([], [name]) or state.versions(name):
+    if names in ([], [offer.name]) or state.versions(offer.name):
         return []
-    seen = name in names  # and it stayed out, whatever has taken its old name since
-    return [one for other in names if seen or other not in offered for one in state.versions(other)]
+    if state.marks().get(offer.name) == offer.mark:  # it stayed out, whatever has come since
+        return [one for name in names for one in state.versions(name)]
+    return [one for name in names if name not in offered for one in state.versions(name)[-1:]]
 
 
 def with_content_of(job: Job, copy: Path, earlier: Sequence[Delivery]) -> Delivery | None:

@@ -1,17 +1,20 @@
 """A comparison in a screenful of text."""
 
-import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from operator import eq
 
 import polars as pl
 
-from forebay.definition.contract import NUMBER
+from forebay.definition.format import Format
 from forebay.definition.secrets import scrub
 from forebay.kernel.spelling import spell
+from forebay.kernel.values import read_values
 from forebay.reconcile.result import Comparison
 
 _ROWS, _COLUMNS, _CHANGES_OF_A_COLUMN, _CHANGED_COLUMNS = 5, 8, 3, 15
-_WIDEST_CELL = 32
+_WIDEST_CELL, _LEAD = 32, 12
+_KINDS = {"number": "float", "boolean": "boolean", "timestamp": "timestamp"}
 
 
 def summarize(result: Comparison) -> str:
@@ -68,15 +71,23 @@ def hints(result: Comparison) -> Iterator[str]:
         yield "With --key, rows are paired and the changed cells are named."
     if result.columns_only_in_source and result.columns_only_in_target:
         yield "If a column has another name in the target, use --rename SOURCE=TARGET."
-    changes = result.differences.examples("changed")
-    for column, *both in changes.select("column", "source", "target").iter_rows():
-        if (
-            all(re.match(NUMBER, text or "") for text in both)
-            and column in result.text_columns
-            and float(both[0]) == float(both[1])
-        ):
-            yield f"'{column}' was compared as text. To compare it as a number, give it a --type."
+    changes = result.differences.examples("changed").select("column", "source", "target")
+    for column, *both in (
+        changes.unique("column", keep="first", maintain_order=True)
+        .head(_CHANGED_COLUMNS)
+        .iter_rows()
+    ):
+        if column in result.text_columns and (kind := _kind_if_equal(both)):
+            yield f"'{column}' was compared as text. To compare it as a {kind}, give it a --type."
             return
+
+
+def _kind_if_equal(texts: Sequence[str | None]) -> str | None:
+    for kind, type_name in _KINDS.items():
+        values = read_values(pl.Series(texts, dtype=pl.String), type_name, Format()).values
+        if not values.has_nulls() and values.n_unique() == 1:
+            return kind
+    return None
 
 
 def text_rows(rows: pl.DataFrame) -> list[tuple[str | None, ...]]:
@@ -112,12 +123,24 @@ def _sections(result: Comparison) -> Iterator[tuple[str, list[list[str]]]]:
         ).to_series()
         yield _sample(
             "Changed cells",
-            changes.filter(early).head(2 * _ROWS),
+            _from_the_difference(changes.filter(early).head(2 * _ROWS)),
             sum(result.changed_by_column.values()),
         )
     for name, title, total in row_lists(result):
         examples = result.differences.examples(name).head(_ROWS)
         yield _sample(title, examples if name == "corrupt" else examples[:, :_COLUMNS], total)
+
+
+def _from_the_difference(changes: pl.DataFrame) -> pl.DataFrame:
+    """Long texts that start alike would be cut to look the same."""
+    shown = []
+    for both in changes.select("source", "target").iter_rows():
+        texts = [text and scrub(text) for text in both]
+        shared = sum(takewhile(bool, map(eq, *(text or "" for text in texts), strict=False)))
+        hidden = shared >= _WIDEST_CELL - _LEAD and max(map(len, texts)) > _WIDEST_CELL
+        shown.append([f"...{text[shared - _LEAD :]}" for text in texts] if hidden else texts)
+    schema = {"source": pl.String, "target": pl.String}
+    return changes.with_columns(pl.DataFrame(shown, schema, orient="row"))
 
 
 def _sample(title: str, rows: pl.DataFrame, total: int) -> tuple[str, list[list[str]]]:
