@@ -128,3 +128,10 @@ def test_pandas_row_numbers_are_left_out(site, saved):
 def test_any_other_index_is_named(refusal, saved):
     rows = [["", *ROWS[0]], ["0", *ROWS[1]], ["2", *ROWS[2]]]
     assert "index=False" in refusal(*saved(rows))
+
+
+def test_a_layout_may_map_the_row_numbers(site):
+    layouts = [{"name": "plain", "when": {"header": ["id"]}}, {"name": "n", "map": {"n": 1}}]
+    site.define(source="inbox/*", layouts=layouts).deliver("a.csv", ",id\n0,7\n1,8\n")
+    site.run()
+    assert site.rows("n") == [("0",), ("1",)]

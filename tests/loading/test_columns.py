@@ -351,7 +351,7 @@ def test_any_word_for_true_marks_a_delete_among_numbers(site, mark):
 def test_a_renamed_mark_of_deletes_is_not_ignored(site):
     feed = {"mode": "upsert", "key": "id", "deleted_when": {"op": "D"}, "drift": "ignore"}
     site.define(source="inbox/{date}.csv", columns={"id": "integer", "op": "string"}, **feed)
-    site.deliver("2026-01-01.csv", "id\n1\n")
+    site.deliver("2026-01-01.csv", "id,shop\n1,a\n")
     site.deliver("2026-01-02.csv", "id,__op\n1,D\n")
     first, second = site.run().deliveries
     assert (first.status, second.status) == ("loaded", "quarantined")

@@ -248,5 +248,5 @@ def test_a_comparison_that_fails_removes_no_files_of_others(site):
 )
 def test_the_summary_shows_how_two_texts_differ(run, tmp_path, one, other, said):
     for name, text in (("c.csv", one), ("d.csv", other)):
-        (tmp_path / name).write_text(f"id,v\n1,{text}\n")
+        (tmp_path / name).write_text(f"id,v\n0,{name}\n1,{text}\n")
     assert said in run("c.csv", "d.csv", "--key", "id")[1]

@@ -72,7 +72,9 @@ def name_columns(header: Sequence[str], body: Sample, line: int, opening: Openin
     if opening.layout and opening.layout.map:
         return Heading(_names_for_map(names, line, opening), tuple(range(len(names))), width)
     seen: dict[str, int] = {}
-    numbered = not names[0] and _count_from_zero([row[0] for row in body if is_filled(row)])
+    # Among layouts, a later one may map that column.
+    unnamed = not (names[0] or opening.layout)
+    numbered = unnamed and _count_from_zero([row[0] for row in body if is_filled(row)])
     for position, name in enumerate(names[numbered:], int(numbered)):
         if name and seen.setdefault(name_key(name), position) != position:
             raise _repeated(line, seen[name_key(name)], position)

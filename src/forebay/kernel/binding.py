@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,11 +94,20 @@ def bind(
 
 
 def _lost_marks(missing: Sequence[str], unknown: Sequence[str]) -> list[Reason]:
-    message = (
-        f"The file lacks {listing(missing)}, which marks deletes, and brings {listing(unknown)}, "
-        f"which may be a rename.{propose_alias(missing, unknown)}"
-    )
-    return [Reason("possible_rename", message)] if missing else []
+    """Files with no deletes may well lack the mark, so only a name such as __op for op counts."""
+
+    def words(name: str) -> set[str]:
+        return set(re.findall(r"[^\W_]+", name_key(name)))
+
+    return [
+        Reason(
+            "possible_rename",
+            f"The file lacks '{mark}', which marks deletes, and brings {listing(alike)}, which "
+            f"may be a rename.{propose_alias([mark], alike)}",
+        )
+        for mark in missing
+        if (alike := [name for name in unknown if words(mark) <= words(name)])
+    ]
 
 
 def is_bare(feed: Feed, shape: Shape | None) -> bool:

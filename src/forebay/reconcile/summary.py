@@ -71,15 +71,17 @@ def hints(result: Comparison) -> Iterator[str]:
         yield "With --key, rows are paired and the changed cells are named."
     if result.columns_only_in_source and result.columns_only_in_target:
         yield "If a column has another name in the target, use --rename SOURCE=TARGET."
-    changes = result.differences.examples("changed").select("column", "source", "target")
-    for column, *both in (
-        changes.unique("column", keep="first", maintain_order=True)
-        .head(_CHANGED_COLUMNS)
-        .iter_rows()
-    ):
+    changes = _first_changes(result).select("column", "source", "target")
+    for column, *both in changes.head(_CHANGED_COLUMNS * _CHANGES_OF_A_COLUMN).iter_rows():
         if column in result.text_columns and (kind := _kind_if_equal(both)):
             yield f"'{column}' was compared as text. To compare it as a {kind}, give it a --type."
             return
+
+
+def _first_changes(result: Comparison) -> pl.DataFrame:
+    changes = result.differences.examples("changed")
+    early = pl.int_range(pl.len()).over("column") < _CHANGES_OF_A_COLUMN
+    return changes.filter(changes.select(early).to_series())
 
 
 def _kind_if_equal(texts: Sequence[str | None]) -> str | None:
@@ -117,13 +119,9 @@ def _sections(result: Comparison) -> Iterator[tuple[str, list[list[str]]]]:
         rows = [[name, f"{count:,}"] for name, count in most[:_CHANGED_COLUMNS]]
         rest = len(most) - len(rows)
         yield "Changed cells by column", rows + [[f"and {rest:,} more", ""]] * bool(rest)
-        changes = result.differences.examples("changed")
-        early = changes.select(
-            pl.int_range(pl.len()).over("column") < _CHANGES_OF_A_COLUMN
-        ).to_series()
         yield _sample(
             "Changed cells",
-            _from_the_difference(changes.filter(early).head(2 * _ROWS)),
+            _from_the_difference(_first_changes(result).head(2 * _ROWS)),
             sum(result.changed_by_column.values()),
         )
     for name, title, total in row_lists(result):
