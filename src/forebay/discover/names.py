@@ -13,7 +13,8 @@ _YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|
 _BARE_MONTH, _BARE_DAY = "(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 _MONTH_NAME = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _START, _END = r"(?<![^\W_])", r"(?![^\W_])"
-_MONTH_WORD = re.compile(rf"(?i){_START}(?:{'|'.join(month_name[1:])}|{_MONTH_NAME}){_END}")
+_ANY_MONTH = "|".join([*month_name[1:], _MONTH_NAME])
+_MONTH_WORD = re.compile(rf"(?i){_START}(?:{_ANY_MONTH}){_END}")
 _TIME = r"([T_ .-]?)(?:[01]\d|2[0-3])([-:._]?)[0-5]\d\3[0-5]\d"
 _SPELLINGS = [
     (re.compile(rf"(?<!\d){shape}(?!\d)", re.ASCII), formats)
@@ -33,7 +34,7 @@ _UNIQUE = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12,}"
 _SERIAL = re.compile(rf"(?i){_UNIQUE}|\d+")
 _RUNNING = re.compile(
     rf"""(?ix)
-    (?<![^/=]) (?: [qw]?\d+ | {_MONTH_NAME} | {"|".join(month_name[1:])} ) (?=/)  # a folder
+    (?<![^/=]) (?: [qw]?\d+ | {_ANY_MONTH} ) (?=/)  # a folder
     | {_START} (?: {_UNIQUE} | (?: {_YEAR} | 0\d+ ) (?!.*{DATE}) ) {_END}  # before a date: a code
     | (?: (?<=part) | (?<=part[-_]) | (?<={DATE}T) ) \d+ {_END}
     | (?<=-)c\d\d\d(?=\.)  # Spark's count of a task's files

@@ -27,7 +27,7 @@ def find_columns(samples: list[Sample]) -> list[list[str]]:
             headers.append(header)
     for sample in named:
         new = [name for name in _names(sample) if name_key(name) not in seen_in]
-        heir = cache(partial(_heir, sample, new, seen_in))
+        heir = cache(partial(_heir, cache(partial(_values, sample, new)), seen_in))
         for name in _names(sample):
             seen_in.setdefault(name_key(name), []).append(sample)
         for name in new:
@@ -62,13 +62,15 @@ def _former(
     return sharing[0] if len(sharing) == 1 else None
 
 
-def _heir(sample: Sample, new: list[str], seen_in: dict[str, list[Sample]], old: str) -> str | None:
+def _heir(
+    new: Callable[[], dict[str, set[str]]], seen_in: dict[str, list[Sample]], old: str
+) -> str | None:
     """The new name whose values the old one had in the most files. Any one file may be odd."""
-    files, values = seen_in[name_key(old)], _values(sample, new)
+    files, values = seen_in[name_key(old)], new()
     votes: Counter[str] = Counter()
     for file in files[:: -ceil(len(files) / _FILES_TO_COMPARE)]:
         (before,) = _values(file, [old]).values()
-        votes.update(name for name in new if _shared(values[name], before))
+        votes.update(name for name, now in values.items() if _shared(now, before))
     best = [name for name, count in votes.items() if count == max(votes.values())]
     return best[0] if len(best) == 1 else None
 

@@ -11,6 +11,7 @@ from forebay.engines.engine import Engine, Output, Shelf, Stage
 from forebay.engines.routing import route_by_hash
 from forebay.kernel.columns import cell, compacted, widen
 from forebay.kernel.pairs import all_but
+from forebay.kernel.readings import nulls
 from forebay.kernel.sightings import with_digests
 from forebay.lake.commit import NewFile
 from forebay.lake.parquet import TableFiles
@@ -67,7 +68,7 @@ class Sink:
 
     def _widened(self, frame: pl.DataFrame) -> pl.DataFrame:
         present = {*frame.columns, *map(cell, self.feed.partition_by)}
-        nothing = pl.Series([None]).new_from_index(0, frame.height)
+        nothing = nulls(pl.Null, frame.height)
         return pl.DataFrame(
             [
                 widen(frame.get_column(cell(name), default=nothing), type_name).alias(cell(name))

@@ -62,11 +62,11 @@ class Differences:
         """One of the lists above, a little at a time. There is at least one batch."""
         return self._lists[name].batches()
 
-    def examples(self, name: str) -> pl.DataFrame:
+    def examples(self, name: str, to_a_column: int = EXAMPLES) -> pl.DataFrame:
         """The first rows of a list; for `changed`, the first of each column."""
         if name != "changed":
             return self._lists[name].lazy().head(EXAMPLES).collect()
-        early = pl.int_range(pl.len()).over("column") < EXAMPLES
+        early = pl.int_range(pl.len()).over("column") < min(to_a_column, EXAMPLES)
         changes = pl.concat(self._changes.batches())
         return changes.filter(changes.select(early).to_series())
 

@@ -79,9 +79,7 @@ def hints(result: Comparison) -> Iterator[str]:
 
 
 def _first_changes(result: Comparison) -> pl.DataFrame:
-    changes = result.differences.examples("changed")
-    early = pl.int_range(pl.len()).over("column") < _CHANGES_OF_A_COLUMN
-    return changes.filter(changes.select(early).to_series())
+    return result.differences.examples("changed", _CHANGES_OF_A_COLUMN)
 
 
 def _kind_if_equal(texts: Sequence[str | None]) -> str | None:

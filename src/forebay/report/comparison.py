@@ -134,8 +134,5 @@ def make_folder(folder: Path) -> Path:
 
 
 def _examples(result: Comparison, name: str) -> pl.DataFrame:
-    rows = result.differences.examples(name)
-    if name != "changed":
-        return rows
     each = max(1, _MOST_CHANGES_SHOWN // max(1, len(result.changed_by_column)))
-    return rows.filter(rows.select(pl.int_range(pl.len()).over("column") < each).to_series())
+    return result.differences.examples(name, each)

@@ -12,6 +12,7 @@ from forebay.definition.format import Format
 from forebay.definition.types import widest
 from forebay.kernel.columns import INSTANT
 from forebay.kernel.dtypes import polars_type, type_name
+from forebay.kernel.readings import nulls
 from forebay.kernel.values import read_values
 from forebay.sources.databases.parquet import columns_of, row_digests
 
@@ -129,7 +130,7 @@ def _common(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
 
 
 def _digests(format: Format, frame: pl.DataFrame, compared: _Compared) -> pl.Series:
-    cells, nothing = frame.to_dict(), pl.Series([None]).new_from_index(0, frame.height)
+    cells, nothing = frame.to_dict(), nulls(pl.Null, frame.height)
     columns = [
         _in_type(one, dtype, format).alias(str(place))
         for place, (name, dtype) in enumerate(compared)
